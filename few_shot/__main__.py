@@ -1,0 +1,37 @@
+"""`few-shot VERB`, the same as `python -m few_shot.VERB`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from few_shot import __version__
+
+VERBS = {
+    "prepare": "download Omniglot and write its tree of rotated images",
+    "train": "train a method, and score it on unseen classes",
+    "eval": "score a model on test episodes",
+    "predict": "label images, given a few examples of each class",
+    "export": "write a graph for ONNX Runtime or Paddle Inference",
+    "convert": "convert weights between .safetensors, .pdparams and .pth",
+    "parity": "compare Paddle's numbers with PyTorch's",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        "few-shot",
+        usage="few-shot VERB [--help] ...",
+        description="Few-shot image classification in PaddlePaddle.\n\n"
+        + "\n".join(f"  {verb:9}{summary}" for verb, summary in VERBS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"few-shot-paddle {__version__}")
+    parser.add_argument("verb", choices=VERBS, metavar="VERB", help="one of the above")
+    words = list(sys.argv[1:] if argv is None else argv)
+    verb = parser.parse_args(words[:1] or ["--help"]).verb
+    return importlib.import_module(f"few_shot.{verb}.__main__").main(words[1:])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,31 @@
+"""Paths, constants and the limits on input."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+EPSILON = 1e-8
+
+# The largest camera sensors, with pixel shift, give about 400 million pixels.
+MAX_IMAGE_PIXELS = 500_000_000
+MAX_IMAGE_SIZE = 1024
+MAX_CHANNELS = 2048
+MAX_WAYS = 10_000
+MAX_STEPS = 1000
+MAX_LSTM_LAYERS = 16
+MAX_THREADS = 256
+
+_APPLICATION = "few-shot-paddle"
+
+
+def data_path(given: str | os.PathLike[str] | None = None) -> Path:
+    """DATA_PATH: the folder given, else FEW_SHOT_DATA, else the platform's data folder."""
+    folder = given or os.environ.get("FEW_SHOT_DATA") or platformdirs.user_data_dir(_APPLICATION)
+    return Path(folder).expanduser()
+
+
+def cache_path() -> Path:
+    """Where derived files go: FEW_SHOT_CACHE, else the platform's cache folder."""
+    folder = os.environ.get("FEW_SHOT_CACHE") or platformdirs.user_cache_dir(_APPLICATION)
+    return Path(folder).expanduser()
