@@ -1,0 +1,40 @@
+"""Images and data sets. Only the reference's three classes import Paddle."""
+
+from typing import TYPE_CHECKING
+
+from few_shot.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from few_shot.datasets.catalogue import load_splits
+    from few_shot.datasets.class_set import ClassSet
+    from few_shot.datasets.images import ImageSettings, prepare_image
+    from few_shot.datasets.reference import DummyDataset, MiniImageNet, OmniglotDataset
+    from few_shot.datasets.splits import Splits
+    from few_shot.datasets.strokes import draw_glyph
+
+__all__ = [
+    "ClassSet",
+    "DummyDataset",
+    "ImageSettings",
+    "MiniImageNet",
+    "OmniglotDataset",
+    "Splits",
+    "draw_glyph",
+    "load_splits",
+    "prepare_image",
+]
+
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "ClassSet": ".class_set",
+        "DummyDataset": ".reference",
+        "ImageSettings": ".images",
+        "MiniImageNet": ".reference",
+        "OmniglotDataset": ".reference",
+        "Splits": ".splits",
+        "draw_glyph": ".strokes",
+        "load_splits": ".catalogue",
+        "prepare_image": ".images",
+    },
+)

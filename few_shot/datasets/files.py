@@ -1,0 +1,66 @@
+"""Finding the images in a folder, among whatever else people and their systems leave there."""
+
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+
+from few_shot.errors import FewShotError
+
+log = logging.getLogger(__name__)
+
+IMAGE_SUFFIXES = frozenset(
+    {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
+    | {".pbm", ".pgm", ".ppm"}
+)
+_UNREADABLE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jxl", ".svg"})
+
+
+def list_images(folder: str | os.PathLike[str]) -> list[Path]:
+    """The image files in `folder` and below it, in the same order on every platform."""
+    files = list(_walk(Path(folder), frozenset()))
+    if unreadable := [file for file in files if file.suffix.lower() in _UNREADABLE_SUFFIXES]:
+        log.warning(
+            "Passing over %d file(s) such as %s. Convert them to PNG or JPEG to use them.",
+            len(unreadable),
+            unreadable[0],
+        )
+    return [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+
+
+def list_folders(folder: str | os.PathLike[str]) -> list[Path]:
+    """The folders directly in `folder`, sorted, without hidden ones and `__MACOSX`."""
+    return [Path(entry.path) for entry in _entries(Path(folder)) if entry.is_dir()]
+
+
+def is_image_name(member: PurePath) -> bool:
+    """Whether `list_images` would keep this relative path. For the members of an archive."""
+    return member.suffix.lower() in IMAGE_SUFFIXES and not any(map(_is_clutter, member.parts))
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            kept = [entry for entry in entries if not _is_clutter(entry.name)]
+    except OSError as error:
+        raise FewShotError(
+            f"Cannot list the folder {folder}: {error.strerror}. "
+            "Check the path and its permissions."
+        ) from error
+    return sorted(kept, key=lambda entry: entry.name)
+
+
+def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    """Follows links, as data sets are often assembled from them, but never in a circle."""
+    real = Path(os.path.realpath(folder))
+    if real in ancestors:
+        return
+    for entry in _entries(folder):
+        if entry.is_dir():
+            yield from _walk(folder / entry.name, ancestors | {real})
+        else:
+            yield folder / entry.name

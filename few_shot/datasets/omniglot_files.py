@@ -1,0 +1,105 @@
+"""Finding and reading Omniglot: zipped, unpacked, or as the tree that `prepare` writes."""
+
+import zipfile
+import zlib
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
+
+from few_shot.datasets.cache import cached_classes, file_stamps
+from few_shot.datasets.class_set import ClassSet
+from few_shot.datasets.files import is_image_name, list_folders, list_images
+from few_shot.datasets.images import ImageSettings, prepare_pixels
+from few_shot.datasets.reading import read_class_files, read_classes
+from few_shot.errors import FewShotError
+
+SUBSETS = ("background", "evaluation")
+CHARACTERS = {"background": 964, "evaluation": 659}
+DRAWINGS = 20
+TREE_SETTINGS = ImageSettings("glyph", 28, 1)
+
+
+def archive_path(data: Path, subset: str) -> Path:
+    return data / "Omniglot_Raw" / f"images_{subset}.zip"
+
+
+def tree_path(data: Path, subset: str) -> Path:
+    return data / "Omniglot" / f"images_{subset}"
+
+
+def find_original(data: Path, subset: str) -> Path | None:
+    """The archive of `subset`, else the folder that it was unpacked to, else None."""
+    archive = archive_path(data, subset)
+    return next((path for path in (archive, archive.with_suffix("")) if path.exists()), None)
+
+
+def find_subset(data: Path, subset: str, settings: ImageSettings) -> Path:
+    """Where to read `subset` from. The originals come first, as they serve every size."""
+    if original := find_original(data, subset):
+        return original
+    tree = tree_path(data, subset)
+    if not tree.is_dir():
+        raise FewShotError(
+            f"Omniglot is missing: there is no {archive_path(data, subset)}. Run `few-shot prepare` "
+            "to download it (16 MB). If you have it elsewhere, set DATA_PATH to the folder that "
+            "holds Omniglot_Raw, with --data DIR or the environment variable FEW_SHOT_DATA. "
+            "To try the package without data, use --dataset glyphs."
+        )
+    if (settings.style, settings.size) != (TREE_SETTINGS.style, TREE_SETTINGS.size):
+        raise FewShotError(
+            f"{tree} holds 28×28 glyphs, and {settings.size}×{settings.size} {settings.style} "
+            "images need the original archives. Run `few-shot prepare` to download them."
+        )
+    return tree
+
+
+def read_subset(source: Path, subset: str, settings: ImageSettings) -> ClassSet:
+    """The unrotated characters in an archive or a folder, by name, with drawings by drawer."""
+    label = f"omniglot-{subset}"
+    try:
+        if source.is_dir():
+            files = _files_by_character(source)
+            _check_complete({name: len(found) for name, found in files.items()}, subset)
+            return read_class_files(label, files, settings)
+        stamps = file_stamps([source])
+        return cached_classes(label, stamps, settings, lambda: _unzip(source, subset, settings))
+    # zipfile raises RuntimeError for a member that seems encrypted or oddly compressed.
+    except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise FewShotError(
+            f"{source} is damaged or incomplete. Delete it and run `few-shot prepare` to get it "
+            f"again. The cause: {error}"
+        ) from error
+
+
+def _unzip(file: Path, subset: str, settings: ImageSettings) -> ClassSet:
+    with zipfile.ZipFile(file) as archive:
+        members = defaultdict(list)
+        for member in sorted(archive.namelist()):
+            if is_image_name(path := PurePosixPath(member)):
+                members["/".join(path.parts[-3:-1])].append(member)
+        _check_complete({name: len(found) for name, found in members.items()}, subset)
+        return read_classes(
+            f"Reading {file.name}",
+            dict(sorted(members.items())),
+            settings,
+            lambda member: prepare_pixels(archive.open(member), settings),
+        )
+
+
+def _files_by_character(folder: Path) -> dict[str, list[Path]]:
+    """Of a prepared tree, only the folders at angle 0 are read: rotating arrays is quicker."""
+    files = defaultdict(list)
+    for child in list_folders(folder):
+        if child.suffix not in (".90", ".180", ".270"):
+            for file in list_images(child):
+                alphabet, character = file.parts[-3:-1]
+                files[f"{alphabet.removesuffix('.0')}/{character}"].append(file)
+    return dict(sorted(files.items()))
+
+
+def _check_complete(counts: dict[str, int], subset: str) -> None:
+    """Scores on a part of Omniglot would pass for scores on all of it."""
+    if len(counts) != CHARACTERS[subset]:
+        raise FewShotError(f"it has {len(counts)} characters, not {CHARACTERS[subset]}.")
+    for name, count in counts.items():
+        if count != DRAWINGS:
+            raise FewShotError(f"{name} has {count} drawings, not {DRAWINGS}.")
