@@ -38,7 +38,9 @@ def add_option_flags(
         group.add_argument(*flags, default=argparse.SUPPRESS, help=field.metadata["help"], **form)
 
 
-def given_options(arguments: argparse.Namespace, classes: Iterable[type[Options]]) -> dict[str, Any]:
+def given_options(
+    arguments: argparse.Namespace, classes: Iterable[type[Options]]
+) -> dict[str, Any]:
     """The flags of `classes` that the user gave."""
     names = {name for options in classes for name in options.names()}
     return {name: value for name, value in vars(arguments).items() if name in names}

@@ -1,9 +1,14 @@
-"""Writing files so that a reader, or a crash, never meets half of one."""
+"""Atomic writes, so that nobody meets half a file; and tensors with a JSON header in one file."""
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
 
 from few_shot.errors import FewShotError
 
@@ -32,3 +37,24 @@ def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
 def write_atomically(target: str | os.PathLike[str], content: bytes) -> None:
     with atomic_path(target) as partial:
         partial.write_bytes(content)
+
+
+def write_tensors(
+    target: str | os.PathLike[str], tensors: Mapping[str, np.ndarray], header: Mapping[str, Any]
+) -> None:
+    # safetensors writes an array's memory as it lies, whatever its strides say.
+    arrays = {name: np.asarray(array, order="C") for name, array in tensors.items()}
+    write_atomically(target, safetensors.numpy.save(arrays, {"card": json.dumps(header)}))
+
+
+def read_tensors(path: str | os.PathLike[str]) -> tuple[dict[str, np.ndarray], Any]:
+    """The arrays, and the header or None, of a safetensors file."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads((file.metadata() or {}).get("card", "null"))
+            return file.get_tensors(), header
+    except (OSError, ValueError, TypeError, RecursionError, safetensors.SafetensorError) as error:
+        raise FewShotError(
+            f"Cannot read {path}: it is cut short, damaged or not a safetensors file ({error}). "
+            "Copy it again from its source."
+        ) from error

@@ -1,0 +1,62 @@
+"""A Learner with its card, and the model file that holds both."""
+
+import os
+import pkgutil
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import paddle
+
+from few_shot.checkpoints.card import Card
+from few_shot.core.learner import Learner
+from few_shot.errors import FewShotError
+from few_shot.methods import METHODS
+from few_shot.models.conv4 import Conv4
+from few_shot.storage import read_tensors, write_tensors
+
+_EXTRA = "extra/"
+
+
+class Model(NamedTuple):
+    learner: Learner
+    card: Card
+
+
+class ModelFile(NamedTuple):
+    card: Card
+    weights: dict[str, np.ndarray]
+    extra_tensors: dict[str, np.ndarray]
+
+
+def new_model(card: Card, seed: int | None = 0, dtype: str = "float32") -> Model:
+    """An untrained model. A `seed` reseeds Paddle's generator first."""
+    if card.images.size < 16:
+        raise FewShotError(f"Conv4 needs images of at least 16×16, not {card.images.size}.")
+    if seed is not None:
+        paddle.seed(seed)
+    default = paddle.get_default_dtype()
+    paddle.set_default_dtype(dtype)
+    try:
+        encoder = Conv4(card.images.channels, card.backbone.width, card.images.size)
+        learner = pkgutil.resolve_name(METHODS[card.method].learner)(encoder, card.options)
+    finally:
+        paddle.set_default_dtype(default)
+    return Model(learner, card)
+
+
+def save_model(
+    model: Model,
+    path: str | os.PathLike[str],
+    extra_tensors: Mapping[str, np.ndarray] | None = None,
+) -> None:
+    """Write a model file atomically. `extra_tensors`, such as an optimiser's, ride along."""
+    extras = {_EXTRA + name: array for name, array in (extra_tensors or {}).items()}
+    write_tensors(path, {**model.learner.weights(), **extras}, model.card.to_json())
+
+
+def read_model_file(path: str | os.PathLike[str]) -> ModelFile:
+    tensors, header = read_tensors(path)
+    extras = [name for name in tensors if name.startswith(_EXTRA)]
+    extra_tensors = {name.removeprefix(_EXTRA): tensors.pop(name) for name in extras}
+    return ModelFile(Card.from_json(header, path), tensors, extra_tensors)

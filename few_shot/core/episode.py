@@ -1,0 +1,36 @@
+"""A batch of few-shot tasks."""
+
+from typing import NamedTuple
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from few_shot.errors import FewShotError
+
+
+class Episode(NamedTuple):
+    """T tasks, each with S labelled images and Q queries of K classes."""
+
+    support: Tensor  # [T,S,C,H,W]
+    support_labels: Tensor  # one-hot [T,S,K]
+    query: Tensor  # [T,Q,C,H,W]
+    query_labels: Tensor  # int64 [T,Q]
+
+    @classmethod
+    def from_batch(cls, x: Tensor | np.ndarray, n: int, k: int, q: int) -> "Episode":
+        """From [k*(n+q),C,H,W] or [T,k*(n+q),C,H,W]: support, then queries, class by class."""
+        if x.ndim == 4:
+            x = x[None]
+        if x.ndim != 5 or x.shape[1] != k * (n + q):
+            raise FewShotError(
+                f"A {k}-way {n}-shot task with {q} queries a class has {k * (n + q)} images of "
+                f"[C,H,W], but the batch has the shape {list(x.shape)}. "
+                "Give the sampler and the step the same n, k and q."
+            )
+        classes = np.tile(np.arange(k, dtype=np.int64), (x.shape[0], 1))
+        one_hot = np.eye(k, dtype=np.float32)[classes.repeat(n, axis=1)]
+        parts = x[:, : k * n], one_hot, x[:, k * n :], classes.repeat(q, axis=1)
+        return cls(
+            *(part if isinstance(part, Tensor) else paddle.to_tensor(part) for part in parts)
+        )

@@ -1,0 +1,84 @@
+"""The table of methods, and their options. It imports no Paddle, so that `--help` is quick."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from few_shot.errors import FewShotError
+from few_shot.options import Options, flag_name, option
+from few_shot.settings import MAX_CHANNELS, MAX_LSTM_LAYERS, MAX_STEPS, MAX_WAYS
+
+__all__ = ["BackboneOptions", "MAMLOptions", "MatchingOptions", "ProtoOptions"]
+
+DISTANCES = ("l2", "cosine", "dot")
+
+
+@dataclass(frozen=True)
+class BackboneOptions(Options):
+    backbone: str = option(
+        "conv4", "the network that turns images into features", choices=("conv4",)
+    )
+    width: int = option(64, "channels in each block of Conv4", minimum=1, maximum=MAX_CHANNELS)
+
+
+@dataclass(frozen=True)
+class DistanceOptions(Options):
+    distance: str = option("l2", "how features are compared", choices=DISTANCES)
+    temperature: float = option(1.0, "distances are divided by this", minimum=1e-6)
+    learn_scale: bool = option(False, "learn the temperature, starting from --temperature")
+
+
+@dataclass(frozen=True)
+class ProtoOptions(DistanceOptions):
+    views: int = option(
+        1, "outside training, also compare 4 rotations, or 8 with their mirrors", choices=(1, 4, 8)
+    )
+
+
+@dataclass(frozen=True)
+class MatchingOptions(DistanceOptions):
+    distance: str = option("cosine", "how features are compared", choices=DISTANCES)
+    fce: bool = option(False, "MatchingNet's full-context embeddings")
+    lstm_layers: int = option(1, "layers of FCE's support LSTM", minimum=1, maximum=MAX_LSTM_LAYERS)
+    unrolling_steps: int = option(2, "steps of FCE's query LSTM", minimum=1, maximum=MAX_STEPS)
+
+
+@dataclass(frozen=True)
+class MAMLOptions(Options):
+    k: int = option(5, "ways of MAML's head", minimum=2, maximum=MAX_WAYS)
+    order: int = option(1, "2 differentiates through MAML's inner steps", choices=(1, 2))
+    inner_lr: float = option(0.4, "learning rate of the inner steps", minimum=0)
+    inner_train_steps: int = option(1, "inner steps in training", minimum=1, maximum=MAX_STEPS)
+    inner_val_steps: int = option(3, "inner steps outside training", minimum=1, maximum=MAX_STEPS)
+    inductive: bool = option(False, "normalise queries by the support set's statistics")
+    learn_inner_lr: bool = option(False, "learn an inner rate for each tensor of weights")
+    step_losses: bool = option(False, "train on the query loss after every inner step")
+
+
+class Method(NamedTuple):
+    title: str
+    options: type[Options]
+    learner: str  # "module:class". The class takes a backbone and the options.
+
+
+METHODS = {
+    "proto": Method("ProtoNet", ProtoOptions, "few_shot.proto:ProtoNet"),
+    "matching": Method("MatchingNet", MatchingOptions, "few_shot.matching:MatchingNet"),
+    "maml": Method("MAML", MAMLOptions, "few_shot.maml:MAML"),
+}
+
+OPTION_CLASSES = [method.options for method in METHODS.values()]
+
+
+def method_options(method: str, values: Mapping[str, Any]) -> Options:
+    """The options of `method` among `values`. An option of another method is an error."""
+    if method not in METHODS:
+        raise FewShotError(f"--method must be one of {', '.join(METHODS)}, not {method!r}.")
+    for name in values:
+        owners = [key for key, entry in METHODS.items() if name in entry.options.names()]
+        if owners and method not in owners:
+            raise FewShotError(
+                f"{flag_name(name)} belongs to --method {' and '.join(owners)}, not to {method}. "
+                "Leave it out, or change the method."
+            )
+    return METHODS[method].options.pick(values)

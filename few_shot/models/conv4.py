@@ -1,0 +1,78 @@
+"""Conv4 (Vinyals et al. 2016): four blocks of convolution, BatchNorm, ReLU and max pooling."""
+
+import math
+from collections.abc import Sequence
+
+from paddle import Tensor, nn
+
+from few_shot import ops
+from few_shot.errors import FewShotError
+from few_shot.models.layers import BatchNormWeights, convolution
+from few_shot.ops.types import Block, Moments
+
+
+class ConvBlock(nn.Sequential):
+    """One block, with its weights under the reference's names: `0.weight`, `1.running_var`…"""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(convolution(inputs, outputs), BatchNormWeights(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[N,I,H,W] -> [N,O,H/2,W/2]"""
+        return run_blocks([self], x)
+
+    def block(self) -> Block:
+        conv, norm = self.children()
+        return Block(conv.weight, conv.bias, norm.weight, norm.bias)
+
+
+class Conv4(nn.Sequential):
+    def __init__(self, channels: int = 1, width: int = 64, size: int = 28) -> None:
+        """For images [channels, size, size]. Any size works; it only sets `num_features`."""
+        super().__init__(*(ConvBlock(inputs, width) for inputs in (channels, width, width, width)))
+        self.num_features = width * (size // 16) ** 2
+
+    def forward(self, images: Tensor) -> Tensor:
+        """[N,C,H,W] -> [N,F]"""
+        return run_blocks(list(self.children()), images).flatten(1)
+
+    def block_outputs(self, images: Tensor) -> list[Tensor]:
+        """Each block's map [N,O,h,w], as `forward` computes it, leaving the statistics alone."""
+        blocks = list(self.children())
+        return [run_blocks(blocks[:depth], images, track=False) for depth in range(1, 5)]
+
+
+def get_few_shot_encoder(num_input_channels: int = 1) -> Conv4:
+    """Conv4: 64 features at 28×28, and 1600 at 84×84."""
+    return Conv4(num_input_channels)
+
+
+def run_blocks(layers: Sequence[ConvBlock], images: Tensor, track: bool = True) -> Tensor:
+    """[N,C,H,W] -> [N,O,h,w]. The blocks go to `ops` together, to stay in the kernels' layout."""
+    blocks = [layer.block() for layer in layers]
+    training = layers[0].training
+    running = None if training else [layer[1].running() for layer in layers]
+    maps, moments = ops.conv_blocks(fit_images(images, blocks), blocks, running)
+    if training and track:
+        track_moments(layers, moments, images.shape)
+    return maps
+
+
+def fit_images(images: Tensor, blocks: Sequence[Block]) -> Tensor:
+    """Images [..., C, H, W] in the blocks' dtype, if the blocks can take them."""
+    kernel, least = blocks[0].kernel, 2 ** len(blocks)
+    shape = list(images.shape)
+    if len(shape) != kernel.ndim or shape[-3] != kernel.shape[-3] or min(shape[-2:]) < least:
+        raise FewShotError(
+            f"The network takes images [N,{kernel.shape[-3]},H,W] of at least {least}×{least}, "
+            f"but got the shape {shape}. Prepare the images as the model was trained."
+        )
+    return images if images.dtype == kernel.dtype else images.astype(kernel.dtype)
+
+
+def track_moments(
+    layers: Sequence[ConvBlock], moments: Sequence[Moments], shape: Sequence[int]
+) -> None:
+    """Update the running statistics after a pass over images of `shape` [..., N, C, H, W]."""
+    for depth, (layer, batch) in enumerate(zip(layers, moments, strict=True)):
+        layer[1].track(batch, shape[-4] * math.prod(side >> depth for side in shape[-2:]))
