@@ -8,13 +8,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import save_file
 
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
 from few_shot.settings import cache_path
-from few_shot.storage import write_atomically
+from few_shot.storage import atomic_path
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +41,8 @@ def cached_classes(
     classes = build()
     try:
         _write(file, classes)
-    except FewShotError as error:
-        log.warning("%s Going on without a cache; FEW_SHOT_CACHE sets its folder.", error)
+    except (FewShotError, SafetensorError) as error:
+        log.warning("Going on without a cache, whose folder FEW_SHOT_CACHE sets. %s", error)
     return classes
 
 
@@ -73,4 +73,5 @@ def _write(file: Path, classes: ClassSet) -> None:
         "names": json.dumps(classes.names),
         "fingerprint": classes.fingerprint(),
     }
-    write_atomically(file, save({"pixels": classes.pixels}, header))
+    with atomic_path(file) as partial:
+        save_file({"pixels": classes.pixels}, partial, header)

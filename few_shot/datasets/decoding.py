@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -29,7 +30,7 @@ def decode_image(source: ImageSource, mode: str, invert: bool = False) -> Image.
             return _flatten(_upright(source), mode, invert)
         if not isinstance(source, str | os.PathLike) and not hasattr(source, "read"):
             raise FewShotError("Give a path, a binary file, a Pillow image or a NumPy array.")
-        with _without_pillow_limit(), Image.open(source, formats=_FORMATS) as image:
+        with _our_pixel_limit(), Image.open(source, formats=_FORMATS) as image:
             return _flatten(_upright(image), mode, invert)
     except FewShotError as error:
         raise FewShotError(f"Cannot read {_name(source)}. {error}") from error
@@ -55,23 +56,29 @@ def _name(source: object) -> str:
 
 
 @contextmanager
-def _without_pillow_limit() -> Iterator[None]:
-    """Pillow's limit is below some cameras'. It is global, so the host program gets it back."""
-    with _pillow_limit_lock:
-        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+def _our_pixel_limit() -> Iterator[None]:
+    """Pillow's own limit is below some cameras'. It is global, so the host program gets it back."""
+    with _pillow_limit_lock, warnings.catch_warnings():
+        warnings.simplefilter("error", Image.DecompressionBombWarning)
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, settings.MAX_IMAGE_PIXELS
         try:
             yield
+        except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
+            raise _too_large() from error
         finally:
-            Image.MAX_IMAGE_PIXELS = limit
+            Image.MAX_IMAGE_PIXELS = theirs
+
+
+def _too_large() -> FewShotError:
+    return FewShotError(f"It has more than {settings.MAX_IMAGE_PIXELS:,} pixels. Resize it first.")
 
 
 def _upright(image: Image.Image) -> Image.Image:
     """Decode `image`, of which only the header may have been read so far."""
-    if not 0 < image.width * image.height <= settings.MAX_IMAGE_PIXELS:
-        raise FewShotError(
-            f"It has {image.width}×{image.height} pixels, and an image must have between 1 and "
-            f"{settings.MAX_IMAGE_PIXELS:,}. Resize it first."
-        )
+    if image.width * image.height > settings.MAX_IMAGE_PIXELS:
+        raise _too_large()
+    if 0 in image.size:
+        raise FewShotError("It has no pixels. Check the crop that made it.")
     return ImageOps.exif_transpose(image)
 
 
@@ -92,8 +99,8 @@ def _flatten(image: Image.Image, mode: str, invert: bool) -> Image.Image:
 def _from_deep_grey(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips at 255, which turns nearly every 16-bit grey white."""
     values = np.asarray(image)
-    if image.mode == "I":  # 32 bits of storage, which PGM and TIFF files use for 16-bit values.
-        values = values.clip(0, 65535).astype(np.uint16)
+    if image.mode == "I" and 255 < values.max() <= 65535:  # 16-bit values in 32 bits, as of a PGM.
+        values = values.clip(0).astype(np.uint16)
     grey = Image.fromarray(_to_bytes(values))
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(values != image.info["transparency"]))

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections import defaultdict
+from collections.abc import Mapping, Sized
 from pathlib import Path, PurePosixPath
 
 from few_shot.datasets.cache import cached_classes, file_stamps
@@ -39,8 +40,9 @@ def find_subset(data: Path, subset: str, settings: ImageSettings) -> Path:
     tree = tree_path(data, subset)
     if not tree.is_dir():
         raise FewShotError(
-            f"Omniglot is missing: there is no {archive_path(data, subset)}. Run `few-shot prepare` "
-            "to download it (16 MB). If you have it elsewhere, set DATA_PATH to the folder that "
+            f"Omniglot is missing: there is no {archive_path(data, subset)}. "
+            "Run `few-shot prepare` to download it (16 MB). "
+            "If you have it elsewhere, set DATA_PATH to the folder that "
             "holds Omniglot_Raw, with --data DIR or the environment variable FEW_SHOT_DATA. "
             "To try the package without data, use --dataset glyphs."
         )
@@ -58,7 +60,7 @@ def read_subset(source: Path, subset: str, settings: ImageSettings) -> ClassSet:
     try:
         if source.is_dir():
             files = _files_by_character(source)
-            _check_complete({name: len(found) for name, found in files.items()}, subset)
+            _check_complete(files, subset)
             return read_class_files(label, files, settings)
         stamps = file_stamps([source])
         return cached_classes(label, stamps, settings, lambda: _unzip(source, subset, settings))
@@ -70,19 +72,33 @@ def read_subset(source: Path, subset: str, settings: ImageSettings) -> ClassSet:
         ) from error
 
 
+def drawing_names(source: Path) -> list[str]:
+    """The file name of each image that `read_subset` returned, in the same order."""
+    if source.is_dir():
+        return [file.name for files in _files_by_character(source).values() for file in files]
+    with zipfile.ZipFile(source) as archive:
+        characters = _members_by_character(archive).values()
+    return [PurePosixPath(member).name for members in characters for member in members]
+
+
 def _unzip(file: Path, subset: str, settings: ImageSettings) -> ClassSet:
     with zipfile.ZipFile(file) as archive:
-        members = defaultdict(list)
-        for member in sorted(archive.namelist()):
-            if is_image_name(path := PurePosixPath(member)):
-                members["/".join(path.parts[-3:-1])].append(member)
-        _check_complete({name: len(found) for name, found in members.items()}, subset)
+        members = _members_by_character(archive)
+        _check_complete(members, subset)
         return read_classes(
             f"Reading {file.name}",
-            dict(sorted(members.items())),
+            members,
             settings,
             lambda member: prepare_pixels(archive.open(member), settings),
         )
+
+
+def _members_by_character(archive: zipfile.ZipFile) -> dict[str, list[str]]:
+    members = defaultdict(list)
+    for member in sorted(archive.namelist()):
+        if is_image_name(path := PurePosixPath(member)):
+            members["/".join(path.parts[-3:-1])].append(member)
+    return dict(sorted(members.items()))
 
 
 def _files_by_character(folder: Path) -> dict[str, list[Path]]:
@@ -96,10 +112,10 @@ def _files_by_character(folder: Path) -> dict[str, list[Path]]:
     return dict(sorted(files.items()))
 
 
-def _check_complete(counts: dict[str, int], subset: str) -> None:
+def _check_complete(characters: Mapping[str, Sized], subset: str) -> None:
     """Scores on a part of Omniglot would pass for scores on all of it."""
-    if len(counts) != CHARACTERS[subset]:
-        raise FewShotError(f"it has {len(counts)} characters, not {CHARACTERS[subset]}.")
-    for name, count in counts.items():
-        if count != DRAWINGS:
-            raise FewShotError(f"{name} has {count} drawings, not {DRAWINGS}.")
+    if len(characters) != CHARACTERS[subset]:
+        raise FewShotError(f"it has {len(characters)} characters, not {CHARACTERS[subset]}.")
+    for name, drawings in characters.items():
+        if len(drawings) != DRAWINGS:
+            raise FewShotError(f"{name} has {len(drawings)} drawings, not {DRAWINGS}.")

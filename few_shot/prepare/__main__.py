@@ -1,0 +1,36 @@
+"""Download Omniglot if need be, and write the reference's tree of rotated images."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from few_shot import cli, prepare
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = cli.new_parser("prepare", __doc__)
+    parser.add_argument(
+        "--data",
+        metavar="DIR",
+        help="DATA_PATH (default: FEW_SHOT_DATA, else the platform's data folder)",
+    )
+    parser.add_argument(
+        "--mirror", metavar="URL", help="a folder on the web that holds the two official archives"
+    )
+    parser.add_argument(
+        "--no-tree",
+        action="store_true",
+        help="only download and check the archives, which is all that training needs",
+    )
+    return cli.run(parser, _prepare, argv)
+
+
+def _prepare(arguments: argparse.Namespace) -> None:
+    folder = prepare.prepare_omniglot(
+        arguments.data, mirror=arguments.mirror, tree=not arguments.no_tree
+    )
+    print(f"Omniglot is ready in {folder}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
