@@ -1,0 +1,15 @@
+"""Evaluation: `evaluate_model` on few-shot episodes, and `evaluate` on a loader's batches."""
+
+from typing import TYPE_CHECKING
+
+from few_shot.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from few_shot.callbacks.evaluation import evaluate
+    from few_shot.eval.trial import evaluate_model
+
+__all__ = ["evaluate", "evaluate_model"]
+
+__getattr__ = lazy_names(
+    __name__, {"evaluate": "few_shot.callbacks.evaluation", "evaluate_model": ".trial"}
+)

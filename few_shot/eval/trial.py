@@ -1,0 +1,103 @@
+"""Scoring a model on unseen classes, under a stated protocol."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from few_shot.checkpoints.card import Card
+from few_shot.checkpoints.loading import load_model
+from few_shot.checkpoints.model import Model
+from few_shot.core.drawing import EpisodeDrawer
+from few_shot.core.runtime import Runtime
+from few_shot.core.scoring import score_episodes
+from few_shot.datasets.catalogue import load_splits
+from few_shot.datasets.class_set import ClassSet
+from few_shot.errors import FewShotError
+from few_shot.eval.options import EvalOptions, head_defaults
+from few_shot.metrics import half_width_95
+
+
+def evaluate_model(
+    model: str | os.PathLike[str] | Model,
+    *,
+    data: str | os.PathLike[str] | None = None,
+    verbose: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """What `few-shot eval --json` prints, for a model file, run folder, published name or `Model`.
+
+    `settings` are the command's flags, as in `k_test=20`. To change the method's options or the
+    dtype, pass what `load_model` returns.
+    """
+    known = [*EvalOptions.names(), *Runtime.names()]
+    if unknown := sorted(set(settings) - set(known)):
+        raise FewShotError(f"There is no setting {unknown[0]}. Use: {', '.join(known)}.")
+    with Runtime.pick(settings).applied():
+        loaded = model if isinstance(model, Model) else load_model(model)
+        options = EvalOptions.pick(_defaults(loaded.card, settings) | settings)
+        splits = load_splits(options.dataset, options.split, loaded.card.images, data)
+        classes = splits.part(options.part, rotate=not options.within_alphabet)
+        return Trial(loaded, classes, options).run(verbose)
+
+
+class Trial:
+    """The episodes that `model` is to be scored on. Making one does all the checks."""
+
+    def __init__(self, model: Model, classes: ClassSet, options: EvalOptions) -> None:
+        _require_unseen(model.card, classes, options)
+        if options.within_alphabet and not all(classes.groups):
+            raise FewShotError(
+                f"The classes of {options.dataset} belong to no alphabets. "
+                "Leave --within-alphabet out."
+            )
+        model.learner.require_ways(options.k_test)
+        drawer = EpisodeDrawer(
+            classes.counts,
+            options.shape,
+            groups=classes.groups if options.within_alphabet else None,
+            aligned=options.within_alphabet,
+            names=classes.names,
+            flag_suffix="-test",
+        )
+        self.model, self.classes, self.options = model, classes, options
+        self.episodes = drawer.draw(np.random.default_rng(options.seed), options.episodes)
+
+    def run(self, progress: bool = False) -> dict[str, Any]:
+        """The score of the model's present weights, with the whole protocol."""
+        learner, options = self.model.learner, self.options
+        scores = score_episodes(learner, self.classes, self.episodes, options.shape, progress)
+        return {
+            "accuracy": float(scores.accuracies.mean()),
+            "ci95": half_width_95(scores.accuracies),
+            "loss": float(scores.losses.mean()),
+            "method": self.model.card.method,
+            "dataset": options.dataset,
+            "split": options.split,
+            "part": options.part,
+            "ways": options.k_test,
+            "shots": options.n_test,
+            "queries": options.q_test,
+            "episodes": options.episodes,
+            "seed": options.seed,
+            "within_alphabet": options.within_alphabet,
+            "transductive": bool(learner.transductive),
+        }
+
+
+def _defaults(card: Card, settings: dict[str, Any]) -> dict[str, Any]:
+    defaults = head_defaults(card.options)
+    if settings.get("within_alphabet"):
+        defaults |= {"k_test": 20, "q_test": 1}
+    if card.dataset and settings.get("dataset", card.dataset) == card.dataset:
+        defaults |= {"dataset": card.dataset, "split": card.split or "standard"}
+    return defaults
+
+
+def _require_unseen(card: Card, classes: ClassSet, options: EvalOptions) -> None:
+    if seen := sorted(set(card.trained_on).intersection(classes.origins)):
+        raise FewShotError(
+            f"The model was trained on {len(seen)} of the {options.part} classes of the "
+            f"{options.split} split, such as {seen[0]}, so a score would be too high. "
+            f"Score it on its own split: --dataset {card.dataset} --split {card.split}."
+        )

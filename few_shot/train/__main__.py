@@ -1,0 +1,76 @@
+"""Train a method, choose its best epoch on validation classes, and score it on test classes."""
+
+import argparse
+import functools
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from few_shot import cli
+from few_shot.core.runtime import Runtime
+from few_shot.eval.summary import describe_score
+from few_shot.methods import OPTION_CLASSES, BackboneOptions
+from few_shot.train.options import Shorthands, TrainOptions
+from few_shot.train.plan import SETTING_CLASSES
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = cli.new_parser("train", __doc__)
+    parser.add_argument(
+        "--out", metavar="DIR", help="the run folder (default: runs/METHOD-DATASET)"
+    )
+    parser.add_argument(
+        "--resume", action="store_true", help="go on with the run in that folder, if there is one"
+    )
+    parser.add_argument("--data", metavar="DIR", help="DATA_PATH (default: FEW_SHOT_DATA)")
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+    cli.add_option_flags(parser, "training (the recipe gives the defaults)", [TrainOptions])
+    cli.add_option_flags(parser, "shorthands", [Shorthands])
+    cli.add_option_flags(parser, "the method and its backbone", [*OPTION_CLASSES, BackboneOptions])
+    cli.add_option_flags(parser, "hardware", [Runtime])
+    words = list(sys.argv[1:] if argv is None else argv)
+    return cli.run(parser, functools.partial(_train, words), words)
+
+
+def _train(words: list[str], arguments: argparse.Namespace) -> int:
+    from few_shot.train.run import train
+    from few_shot.train.signals import StopSignals
+
+    settings = cli.given_options(arguments, [*SETTING_CLASSES, Runtime])
+    out = arguments.out or TrainOptions.pick(settings).default_folder
+    signals = StopSignals()
+    try:
+        with signals:
+            results = train(
+                out=out,
+                resume=arguments.resume,
+                data=arguments.data,
+                callbacks=[signals],
+                **settings,
+            )
+    except KeyboardInterrupt:
+        print(
+            f"Stopped. To go on from the last whole epoch:\n  {_resuming(words)}", file=sys.stderr
+        )
+        return 128 + (signals.received or 2)
+    if arguments.json:
+        print(json.dumps(results))
+    else:
+        print(f"Best epoch: {results['best_epoch']} of {results['epochs']}, saved in {out}")
+        print(describe_score(results))
+    return 0
+
+
+def _resuming(words: list[str]) -> str:
+    """The whole command again, since a run stopped in its first epoch has stored no settings."""
+    command = ["python", "-m", "few_shot.train", *words]
+    if "--resume" not in words:
+        command.append("--resume")
+    return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,107 @@
+"""From flags, a recipe and a stored run to the complete settings of a run."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from few_shot.errors import FewShotError
+from few_shot.eval.options import EvalOptions, head_defaults, head_ways
+from few_shot.methods import OPTION_CLASSES, BackboneOptions, method_options
+from few_shot.options import Options, flag_name
+from few_shot.train.options import Shorthands, TrainOptions
+from few_shot.train.recipes import recipe_values
+
+SETTING_CLASSES: list[type[Options]] = [TrainOptions, Shorthands, BackboneOptions, *OPTION_CLASSES]
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every setting that the result of a run depends on."""
+
+    training: TrainOptions
+    method: Options
+    backbone: BackboneOptions
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Plan":
+        training = TrainOptions.pick(values)
+        return cls(training, method_options(training.method, values), BackboneOptions.pick(values))
+
+    def values(self) -> dict[str, Any]:
+        return asdict(self.training) | asdict(self.method) | asdict(self.backbone)
+
+    @property
+    def test(self) -> EvalOptions:
+        """The final test, on the episodes that `eval` draws by default, whatever the run's seed."""
+        shared = ("dataset", "split", "k_test", "n_test", "q_test")
+        values = {name: getattr(self.training, name) for name in shared}
+        return EvalOptions(**values, episodes=self.training.test_episodes)
+
+
+def unknown_settings(values: Mapping[str, Any]) -> list[str]:
+    return sorted(set(values).difference(*(options.names() for options in SETTING_CLASSES)))
+
+
+def new_plan(given: Mapping[str, Any]) -> Plan:
+    """The `given` settings, on top of their recipe's."""
+    asked = Plan.of(given)
+    method, recipe = asked.training.method, asked.training.recipe
+    if head_ways(asked.method) and "k_train" in given:
+        given = {"k": given["k_train"], **given}
+    defaults = recipe_values(recipe, method, given.get("k"))
+    plan = Plan.of(defaults | _without_shorthands(given, defaults))
+    if ways := head_ways(plan.method):
+        # A head suits one kind of task, so it is validated on the kind that it is trained on.
+        alike = {"k_train": ways, "k_val": ways, "n_val": plan.training.n_train}
+        defaults |= alike | head_defaults(plan.method)
+    return Plan.of(defaults | _without_shorthands(given, defaults))
+
+
+def within_classes(plan: Plan, given: Mapping[str, Any], classes: Mapping[str, int]) -> Plan:
+    """Lower the ways that were left to a default to what each part has of `classes`."""
+    if head_ways(plan.method):
+        return plan  # The head's size was a choice.
+    lowered: dict[str, Any] = {}
+    for part, count in classes.items():
+        name = f"k_{part}"
+        if name not in given and 2 <= count < getattr(plan.training, name):
+            lowered[name] = count
+            _log.info("Using %s %d: there are no more %s classes.", flag_name(name), count, part)
+    return replace(plan, training=replace(plan.training, **lowered))
+
+
+def resumed_plan(stored: Plan, given: Mapping[str, Any]) -> Plan:
+    """The `stored` settings. Those `given` must agree with them, though the epochs may change."""
+    before = stored.values()
+    asked = _without_shorthands(given, before)
+    free = () if stored.training.schedule_depends_on_total else ("epochs",)
+    changes = {
+        name: f"{flag_name(name)} was {before[name]} and is now {value}"
+        for name, value in asked.items()
+        if name in before and name not in free and value != before[name]
+    }
+    if changes:
+        if "epochs" in changes:
+            changes["epochs"] += f" (the {stored.training.schedule} schedule depends on it)"
+        raise FewShotError(
+            f"Cannot resume with changed settings: {'; '.join(changes.values())}. "
+            "Leave those flags out, or start a new run with another --out."
+        )
+    return Plan.of(before | asked)
+
+
+def _without_shorthands(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    shorthands = Shorthands.pick(given)
+    meant = {
+        f"{letter}_{part}": given[letter]
+        for letter in ("n", "q")
+        for part in ("train", "val", "test")
+        if letter in given
+    }
+    if "eval_batches" in given:
+        tasks = TrainOptions.pick({**defaults, **given}).meta_batch_size
+        meant["val_episodes"] = shorthands.eval_batches * tasks
+    return meant | {name: value for name, value in given.items() if name not in Shorthands.names()}

@@ -1,0 +1,76 @@
+"""Recipes: for each method, defaults for the training settings and for its own options.
+
+What a recipe leaves out has its dataclass's default, and a flag overrides both.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from few_shot.errors import FewShotError
+
+MANY_WAYS = 20
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`with_many_ways` applies on top of `values` when a head has MANY_WAYS classes or more."""
+
+    values: dict[str, Any]
+    with_many_ways: dict[str, Any] = field(default_factory=dict)
+
+
+RECIPES: dict[str, dict[str, Recipe]] = {
+    "reference": {
+        "proto": Recipe(
+            {
+                "distance": "l2",
+                "k_train": 60,
+                "q_train": 5,
+                "epochs": 40,
+                "schedule": "step",
+                "halve_after": 20,
+            }
+        ),
+        "matching": Recipe(
+            {
+                "distance": "cosine",
+                "k_train": 5,
+                "q_train": 15,
+                "epochs": 100,
+                "schedule": "accuracy-plateau",
+                "halve_after": 20,
+                "clip_norm": 1.0,
+            }
+        ),
+        "maml": Recipe(
+            {
+                "order": 1,
+                "inner_lr": 0.4,
+                "inner_train_steps": 1,
+                "inner_val_steps": 3,
+                "meta_batch_size": 32,
+                "q_train": 1,
+                "q_val": 1,
+                "epochs": 50,
+                "schedule": "loss-plateau",
+                "halve_after": 10,
+                "val_episodes": 320,
+            },
+            with_many_ways={
+                "inner_lr": 0.1,
+                "inner_train_steps": 5,
+                "inner_val_steps": 5,
+                "meta_batch_size": 16,
+                "val_episodes": 160,
+            },
+        ),
+    },
+}
+
+
+def recipe_values(recipe: str, method: str, head_ways: int | None) -> dict[str, Any]:
+    """The defaults that `recipe` gives `method`. A method that it does not list gets none."""
+    if recipe not in RECIPES:
+        raise FewShotError(f"--recipe must be one of {', '.join(RECIPES)}, not {recipe!r}.")
+    entry = RECIPES[recipe].get(method, Recipe({}))
+    return entry.values | (entry.with_many_ways if (head_ways or 0) >= MANY_WAYS else {})
