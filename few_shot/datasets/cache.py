@@ -49,12 +49,12 @@ def cached_classes(
 def file_stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
     """A `source` for `cached_classes` that notices changed files without reading them."""
     try:
-        found = [(file, file.stat()) for file in files]
+        stats = ((file, file.stat()) for file in files)
+        return [(str(file.absolute()), stat.st_size, stat.st_mtime_ns) for file, stat in stats]
     except OSError as error:
         raise FewShotError(
             f"Cannot read {error.filename}: {error.strerror}. Restore the file, or remove it."
         ) from error
-    return [(str(file.absolute()), stat.st_size, stat.st_mtime_ns) for file, stat in found]
 
 
 def _read(file: Path, settings: ImageSettings) -> ClassSet:

@@ -18,7 +18,7 @@ _UNREADABLE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jxl", ".svg"})
 
 def list_images(folder: str | os.PathLike[str]) -> list[Path]:
     """The image files in `folder` and below it, in the same order on every platform."""
-    files = list(_walk(Path(folder), frozenset()))
+    files = list(_walk(Path(folder), ()))
     if unreadable := [file for file in files if file.suffix.lower() in _UNREADABLE_SUFFIXES]:
         log.warning(
             "Passing over %d file(s) such as %s. Convert them to PNG or JPEG to use them.",
@@ -54,13 +54,14 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
     return sorted(kept, key=lambda entry: entry.name)
 
 
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+def _walk(folder: Path, ancestors: tuple[os.stat_result, ...]) -> Iterator[Path]:
     """Follows links, as data sets are often assembled from them, but never in a circle."""
-    real = Path(os.path.realpath(folder))
-    if real in ancestors:
+    entries, here = _entries(folder), folder.stat()
+    # Some network drives give every folder the number 0.
+    if here.st_ino and any(os.path.samestat(here, ancestor) for ancestor in ancestors):
         return
-    for entry in _entries(folder):
+    for entry in entries:
         if entry.is_dir():
-            yield from _walk(folder / entry.name, ancestors | {real})
+            yield from _walk(folder / entry.name, (*ancestors, here))
         else:
             yield folder / entry.name

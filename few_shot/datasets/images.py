@@ -16,6 +16,7 @@ IMAGENET_MEAN = {1: (0.449,), 3: (0.485, 0.456, 0.406)}
 IMAGENET_DEVIATION = {1: (0.226,), 3: (0.229, 0.224, 0.225)}
 
 _REFERENCE_CROP = 224
+_MAX_ASPECT_RATIO = 32
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,9 @@ def prepare_pixels(
     if settings.style == "glyph":
         pixels = _stretch(np.asarray(image.resize(square, Image.Resampling.BILINEAR)))
     elif settings.style == "photo":
-        box = _central_square(image, settings.size)
-        pixels = np.asarray(image.resize(square, Image.Resampling.BICUBIC, box))
+        pixels = np.asarray(_crop_centre(_resize_short_side(image, settings.size), *square))
     else:
-        left, top = (round((side - _REFERENCE_CROP) / 2) for side in image.size)
-        image = image.crop((left, top, left + _REFERENCE_CROP, top + _REFERENCE_CROP))
+        image = _crop_centre(image, _REFERENCE_CROP, _REFERENCE_CROP)
         pixels = np.asarray(image.resize(square, Image.Resampling.BILINEAR))
     return np.atleast_3d(pixels).transpose(2, 0, 1).copy()
 
@@ -90,16 +89,16 @@ def _stretch(pixels: np.ndarray) -> np.ndarray:
     return np.rint((pixels - darkest) * (255 / (lightest - darkest))).astype(np.uint8)
 
 
-def _central_square(image: Image.Image, size: int) -> tuple[float, float, float, float]:
-    """The part of `image` that is left after resizing its short side to `size` and cropping.
+def _resize_short_side(image: Image.Image, size: int) -> Image.Image:
+    short = min(image.size)
+    # The ends of a long thin strip would be cropped away, but only after growing huge.
+    width, height = (min(side, _MAX_ASPECT_RATIO * short) for side in image.size)
+    if (width, height) != image.size:
+        image = _crop_centre(image, width, height)
+    return image.resize((width * size // short, height * size // short), Image.Resampling.BICUBIC)
 
-    Resizing only this part keeps a long thin image from growing huge on the way.
-    """
 
-    def span(side: int) -> tuple[float, float]:
-        resized = side * size // min(image.size)
-        start = round((resized - size) / 2)
-        return start * side / resized, (start + size) * side / resized
-
-    (left, right), (top, bottom) = span(image.width), span(image.height)
-    return left, top, right, bottom
+def _crop_centre(image: Image.Image, width: int, height: int) -> Image.Image:
+    """An image that is too small is padded with black."""
+    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+    return image.crop((left, top, left + width, top + height))

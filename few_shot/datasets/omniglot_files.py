@@ -64,6 +64,8 @@ def read_subset(source: Path, subset: str, settings: ImageSettings) -> ClassSet:
             return read_class_files(label, files, settings)
         stamps = file_stamps([source])
         return cached_classes(label, stamps, settings, lambda: _unzip(source, subset, settings))
+    except PermissionError as error:
+        raise FewShotError(f"Cannot read {source}. Check its permissions.") from error
     # zipfile raises RuntimeError for a member that seems encrypted or oddly compressed.
     except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise FewShotError(

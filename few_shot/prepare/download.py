@@ -1,10 +1,12 @@
 """Fetching Omniglot's official archives."""
 
+import tempfile
 from pathlib import Path
 
 import pooch
 
 from few_shot.errors import FewShotError
+from few_shot.storage import write_atomically
 
 OFFICIAL_URL = "https://github.com/brendenlake/omniglot/raw/master/python/"
 # Checked on download only. An archive already at hand may be repacked, and is judged by content.
@@ -18,17 +20,15 @@ def download_archive(target: Path, mirror: str | None = None) -> Path:
     """Fetch the archive named as `target` is. It appears there only if its checksum is right."""
     url = f"{(mirror or OFFICIAL_URL).rstrip('/')}/{target.name}"
     try:
-        pooch.retrieve(
-            url, f"sha256:{SHA256[target.name]}", target.name, target.parent, progressbar=True
-        )
+        # Not straight to `target`, since pooch's files are readable by their owner alone.
+        with tempfile.TemporaryDirectory() as folder:
+            checksum = f"sha256:{SHA256[target.name]}"
+            file = pooch.retrieve(url, checksum, target.name, folder, progressbar=True)
+            content = Path(file).read_bytes()
     except (OSError, ValueError) as error:  # ValueError: a wrong checksum, or no URL.
-        # Network errors are OSErrors too, but only the file system's carry a number.
-        remedy = (
-            "Choose a writable folder on a disk with free space, with --data DIR or FEW_SHOT_DATA."
-            if getattr(error, "errno", None)
-            else "Try again, name another source with --mirror URL, or put the file there yourself."
-        )
         raise FewShotError(
-            f"Cannot download {url} to {target.parent}: {str(error).rstrip('.')}. {remedy}"
+            f"Cannot download {url}: {str(error).rstrip('.')}. Try again, name another source "
+            f"with --mirror URL, or fetch the file yourself and put it in {target.parent}."
         ) from error
+    write_atomically(target, content)
     return target

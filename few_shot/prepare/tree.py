@@ -15,8 +15,8 @@ from few_shot.errors import FewShotError
 def write_tree(root: Path, characters: ClassSet, file_names: Sequence[str]) -> int:
     """Write each image at four angles, and return how many files were missing or different.
 
-    The images are turned after resizing, as in training: Pillow rounds between its horizontal and
-    vertical passes, so the other order gives slightly different pixels.
+    The images are turned after resizing, as in training: Pillow rounds between its two passes,
+    so the other order gives slightly different pixels.
     """
     written = 0
     try:
