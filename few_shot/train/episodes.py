@@ -13,6 +13,7 @@ from few_shot.core.drawing import EpisodeDrawer
 from few_shot.core.episode import Episode
 from few_shot.core.learner import Learner
 from few_shot.datasets.class_set import ClassSet
+from few_shot.metrics import categorical_accuracy
 from few_shot.train.options import TrainOptions
 
 
@@ -58,3 +59,8 @@ def episode_step(
     optimiser.step()
     optimiser.clear_grad(set_to_zero=False)
     return loss, logits
+
+
+def accuracy(labels: Tensor, logits: Tensor) -> float:
+    """`fit`'s metric: `categorical_accuracy`, under the name of its column in the log."""
+    return categorical_accuracy(labels, logits)

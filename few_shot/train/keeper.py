@@ -3,7 +3,10 @@
 import time
 from numbers import Real
 
+import numpy as np
+
 from few_shot.callbacks.base import Callback, Logs
+from few_shot.errors import FewShotError
 from few_shot.train.folder import RunFolder
 from few_shot.train.optimiser import load_optimiser_state, optimiser_state
 from few_shot.train.state import RunState, save_state
@@ -32,11 +35,17 @@ class RunKeeper(Callback):
         self._began = time.monotonic()
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        state = self._state
+        state, weights = self._state, self.model.weights()
+        # The loss alone would not tell: Paddle's ReLU and max pooling turn NaN into a number.
+        if broken := [name for name, array in weights.items() if not np.isfinite(array).all()]:
+            raise FewShotError(
+                f"Training has diverged: {broken[0]} is not finite after epoch {epoch}, which is "
+                "not saved. Start a new run with a lower --lr, or with --clip-norm."
+            )
         numbers = {name: float(value) for name, value in logs.items() if isinstance(value, Real)}
         state.history.append({"epoch": epoch, **numbers})
         state.seconds += time.monotonic() - self._began
-        state.weights = self.model.weights()
+        state.weights = weights
         state.optimiser = optimiser_state(self.params["optimiser"], self.model)
         if is_best := state.best["epoch"] == epoch:
             state.best_weights = state.weights

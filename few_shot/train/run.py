@@ -4,6 +4,7 @@ import logging
 import os
 import shlex
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -17,9 +18,8 @@ from few_shot.datasets.splits import PARTS
 from few_shot.errors import FewShotError
 from few_shot.eval.trial import Trial
 from few_shot.methods import METHODS
-from few_shot.metrics import categorical_accuracy
 from few_shot.options import flag_name
-from few_shot.train.episodes import TrainingEpisodes, episode_step, with_labels
+from few_shot.train.episodes import TrainingEpisodes, accuracy, episode_step, with_labels
 from few_shot.train.folder import RunFolder
 from few_shot.train.keeper import RunKeeper
 from few_shot.train.loop import fit
@@ -54,10 +54,70 @@ def train(
     if unknown := unknown_settings(given):
         raise FewShotError(f"There is no setting {unknown[0]}. See `few-shot train --help`.")
     folder = RunFolder(out or TrainOptions.pick(given).default_folder)
-    with Runtime.pick(settings).applied(), folder.locked():
-        stored = folder.stored_state(resume)
-        state, parts = _resume(stored, given, data) if stored else _start(given, data)
-        return _complete(state, parts, folder, callbacks, verbose)
+    with Runtime.pick(settings).applied(), ExitStack() as held:
+        stored = None
+        # A folder is only made once the checks have passed, so that bad input leaves nothing.
+        if existed := os.path.lexists(folder.path):
+            held.enter_context(folder.locked())
+            stored = folder.stored_state(resume)
+        run = _Run(*(_resume(stored, given, data) if stored else _start(given, data)), folder)
+        if not existed:
+            held.enter_context(folder.locked())
+            folder.stored_state(resume=False)  # Another run may have come and gone meanwhile.
+        run.train(callbacks, verbose)
+        return folder.stored_results(run.state) or run.test(verbose)
+
+
+class _Run:
+    """The model and its episodes. Making one refuses what the data or the model cannot do."""
+
+    def __init__(self, state: RunState, parts: Parts, folder: RunFolder) -> None:
+        self.state, self._folder, options = state, folder, state.plan.training
+        model = new_model(state.card, options.seed, options.dtype)
+        model.learner.require_ways(max(options.k_train, options.k_val))
+        self._learner = model.learner
+        self._episodes = TrainingEpisodes(parts["train"], options)
+        self._validation = Validation(parts["val"], options)
+        self._trial = Trial(model, parts["test"], state.plan.test)
+
+    def train(self, callbacks: Iterable[Callback], verbose: bool) -> None:
+        options, done = self.state.plan.training, len(self.state.history)
+        if done:
+            _log.info(f"Resuming {self._folder.path} after epoch {done} of {options.epochs}.")
+        else:
+            _log.info(
+                f"Training {METHODS[options.method].title} on {options.dataset} in "
+                f"{self._folder.path}: {options.epochs} x {options.episodes_per_epoch} steps of "
+                f"{options.train_shape}, validated at {options.val_shape}."
+            )
+        steering = steering_callbacks(options)
+        keeper = RunKeeper(self.state, self._folder, steering)
+        fit(
+            self._learner,
+            new_optimiser(self._learner, options),
+            loss_fn=None,
+            epochs=options.epochs,
+            dataloader=self._episodes,
+            prepare_batch=with_labels,
+            metrics=[accuracy],
+            callbacks=[self._episodes, self._validation, *steering, *callbacks, keeper],
+            verbose=verbose,
+            fit_function=episode_step,
+            first_epoch=done + 1,
+        )
+
+    def test(self, verbose: bool) -> dict[str, Any]:
+        state = self.state
+        self._learner.load_weights(state.best_weights)
+        results = self._trial.run(verbose) | {
+            "best_epoch": state.best["epoch"],
+            "val_accuracy": state.best["val_accuracy"],
+            "epochs": len(state.history),
+            "seconds": round(state.seconds, 1),
+            "settings": state.plan.values(),
+        }
+        self._folder.write_results(results)
+        return results
 
 
 def _start(given: Mapping[str, Any], data: PathLike | None) -> tuple[RunState, Parts]:
@@ -94,68 +154,8 @@ def _resume(
     changed = [name for name in PARTS if parts[name].fingerprint() != state.fingerprints.get(name)]
     if changed:
         raise FewShotError(
-            f"Cannot resume with changed data: the images or names of {options.dataset}'s "
-            f"{' and '.join(changed)} classes differ from those that the run began with. "
+            f"Cannot resume with changed data: the images or names of the {' and '.join(changed)} "
+            f"classes of {options.dataset} differ from those that the run began with. "
             "Point --data at the original data, or start a new run with another --out."
         )
     return state, parts
-
-
-def _complete(
-    state: RunState, parts: Parts, folder: RunFolder, callbacks: Iterable[Callback], verbose: bool
-) -> dict[str, Any]:
-    options = state.plan.training
-    model = new_model(state.card, options.seed, options.dtype)
-    model.learner.require_ways(max(options.k_train, options.k_val))
-    # Each of these three refuses episodes that its classes cannot give.
-    episodes = TrainingEpisodes(parts["train"], options)
-    validation = Validation(parts["val"], options)
-    test = Trial(model, parts["test"], state.plan.test)
-
-    _announce(state, folder)
-    steering = steering_callbacks(options)
-    fit(
-        model.learner,
-        new_optimiser(model.learner, options),
-        loss_fn=None,
-        epochs=options.epochs,
-        dataloader=episodes,
-        prepare_batch=with_labels,
-        metrics=[accuracy],
-        callbacks=[episodes, validation, *steering, *callbacks, RunKeeper(state, folder, steering)],
-        verbose=verbose,
-        fit_function=episode_step,
-        first_epoch=len(state.history) + 1,
-    )
-
-    if results := folder.stored_results(state):
-        return results
-    model.learner.load_weights(state.best_weights)
-    results = test.run(verbose) | {
-        "best_epoch": state.best["epoch"],
-        "val_accuracy": state.best["val_accuracy"],
-        "epochs": len(state.history),
-        "seconds": round(state.seconds, 1),
-        "settings": state.plan.values(),
-    }
-    folder.write_results(results)
-    return results
-
-
-def accuracy(y: Any, y_pred: Any) -> float:
-    """`categorical_accuracy`, under the name of its column in the log."""
-    return categorical_accuracy(y, y_pred)
-
-
-def _announce(state: RunState, folder: RunFolder) -> None:
-    options = state.plan.training
-    if state.history:
-        _log.info(
-            "Resuming %s after epoch %d of %d.", folder.path, len(state.history), options.epochs
-        )
-    else:
-        _log.info(
-            f"Training {METHODS[options.method].title} on {options.dataset} in {folder.path}: "
-            f"{options.epochs} × {options.episodes_per_epoch} steps of {options.train_shape}, "
-            f"validated at {options.val_shape}."
-        )

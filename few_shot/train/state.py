@@ -54,7 +54,7 @@ def read_state(path: Path) -> RunState:
     card, weights, extras = read_model_file(path)
     best, optimiser = (_under(prefix, extras) for prefix in ("best/", "optimiser/"))
     run: Any = card.notes.get("run")
-    if not (_is_whole(run) and best and optimiser):
+    if not (_is_whole(run) and best.keys() == weights.keys() and _has_all_slots(optimiser)):
         raise FewShotError(
             f"{path} is a model, but lacks the state of a run, so training cannot go on from it. "
             "Start a new run with another --out."
@@ -86,3 +86,9 @@ def _is_whole(run: Any) -> bool:
             for name in _LOGGED
         )
     )
+
+
+def _has_all_slots(optimiser: Arrays) -> bool:
+    """Whether every parameter has the same kinds of moment."""
+    keys = [key.rpartition("/") for key in optimiser]
+    return 0 < len(keys) == len({key[0] for key in keys}) * len({key[2] for key in keys})
