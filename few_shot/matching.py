@@ -53,7 +53,9 @@ class MatchingNet(DistanceLearner):
             features = self.f(state["support"], features)
         log_shares = state["log_shares"].unsqueeze(-3)  # [..., 1, K, n]
         logits = self.similarity(features, state["slots"])
-        logits = logits.reshape([*[0] * (logits.ndim - 1), log_shares.shape[-2], -1]) + log_shares
+        # While a graph is traced, `.shape` gives -1 for a free size.
+        ways = (log_shares.shape if paddle.in_dynamic_mode() else paddle.shape(log_shares))[-2]
+        logits = logits.reshape([*[0] * (logits.ndim - 1), ways, -1]) + log_shares
         peak = logits.detach().max(-1, keepdim=True)
         return (logits - peak).exp().sum(-1).log() + peak.squeeze(-1)
 

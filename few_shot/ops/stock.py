@@ -69,7 +69,8 @@ def _normalise(
     x: Tensor, scale: Tensor, shift: Tensor, statistics: int | Moments | None
 ) -> tuple[Tensor, Moments]:
     if isinstance(statistics, Moments):
-        mean, variance = (vector.reshape([-1]) for vector in statistics)
+        # Copies, since a traced batch_norm works in place and refuses a view.
+        mean, variance = (paddle.assign(vector.reshape([-1])) for vector in statistics)
         return F.batch_norm(x, mean, variance, scale, shift, epsilon=NORM_EPSILON), statistics
     if statistics is None:
         # With a momentum of zero, Paddle overwrites these two with the batch's statistics.
