@@ -1,4 +1,4 @@
-"""Model-Agnostic Meta-Learning (Finn, Abbeel and Levine 2017): weights that adapt in a few steps."""
+"""Model-Agnostic Meta-Learning (Finn et al. 2017): weights that adapt in a few steps."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,0 +1,77 @@
+"""Spreading a kernel over threads.
+
+A kernel takes a range of items and writes only to those items' own outputs. Sums over items are
+taken afterwards, in order. So neither the number of threads nor their timing changes a result.
+"""
+
+import functools
+import os
+import pickle
+import shutil
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import joblib
+
+from few_shot.kernels import buffers
+from few_shot.kernels.compiler import CACHE_FOLDER
+
+# Waking a thread takes about as long as touching this many values.
+_VALUES_WORTH_A_THREAD = 150_000
+_RANGES_PER_THREAD = 4
+
+_requested: int | None = None
+
+
+def set_thread_count(count: int | None) -> None:
+    global _requested
+    _requested = count
+
+
+def thread_count() -> int:
+    return _requested or _usable_cores()
+
+
+@functools.cache
+def _usable_cores() -> int:
+    return joblib.cpu_count()  # It heeds the affinity mask and a container's quota.
+
+
+@functools.lru_cache(maxsize=1)
+def _pool(workers: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits no threads."""
+    return ThreadPoolExecutor(workers, "few-shot-kernel")
+
+
+def run(kernel: Callable[..., None], items: int, cost: int, *args: Any, scratch: int = 0) -> None:
+    """Cover `range(items)` by calls of `kernel(start, stop, *args)`.
+
+    `cost` is about how many values the whole job touches. With `scratch`, each call also gets an
+    array of that many floats as its last argument.
+    """
+    threads = max(min(thread_count(), items, cost // _VALUES_WORTH_A_THREAD), 1)
+    step = max(items if threads == 1 else items // (threads * _RANGES_PER_THREAD), 1)
+    starts = iter(range(0, items, step))
+
+    def work() -> None:
+        own = (buffers.empty((scratch,)),) if scratch else ()
+        for start in starts:
+            _call(kernel, start, min(start + step, items), *args, *own)
+
+    helpers = [_pool(thread_count() - 1, os.getpid()).submit(work) for _ in range(threads - 1)]
+    try:
+        work()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+
+
+def _call(kernel: Callable[..., None], *args: Any) -> None:
+    try:
+        kernel(*args)
+    except (pickle.UnpicklingError, EOFError):  # Numba met a damaged file in its cache.
+        shutil.rmtree(CACHE_FOLDER, ignore_errors=True)
+        kernel(*args)
