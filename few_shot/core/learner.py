@@ -74,8 +74,10 @@ class Learner(nn.Layer):
             tensor.set_value(np.array(weights[name], dtype=tensor.numpy().dtype, order="C"))
 
     def _tensors(self) -> dict[str, Tensor]:
-        # Not state_dict(), which lists each weight of an LSTM under two names.
-        return {**dict(self.named_parameters()), **dict(self.named_buffers())}
+        # state_dict() lists an LSTM's weights twice, and named_buffers() adds its scratch space.
+        stored = self.state_dict()
+        tensors = [*self.named_parameters(), *self.named_buffers()]
+        return {name: tensor for name, tensor in tensors if name in stored}
 
 
 class MetricLearner(Learner):
