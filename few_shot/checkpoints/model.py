@@ -3,12 +3,14 @@
 import os
 import pkgutil
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import paddle
 
 from few_shot.checkpoints.card import Card
+from few_shot.checkpoints.foreign import foreign_format, write_foreign
 from few_shot.core.learner import Learner
 from few_shot.errors import FewShotError
 from few_shot.methods import METHODS
@@ -50,13 +52,28 @@ def save_model(
     path: str | os.PathLike[str],
     extra_tensors: Mapping[str, np.ndarray] | None = None,
 ) -> None:
-    """Write a model file atomically. `extra_tensors`, such as an optimiser's, ride along."""
+    """Write a model file atomically. `extra_tensors`, such as an optimiser's, ride along.
+
+    A path that ends in `.pdparams` or `.pth` gets a state dict in the reference's layout.
+    """
+    if form := foreign_format(Path(path)):
+        if extra_tensors:
+            raise FewShotError(f"{path} can hold only weights. Use a .safetensors path.")
+        write_foreign(Path(path), form, model.learner.weights(), model.card)
+        return
     extras = {_EXTRA + name: array for name, array in (extra_tensors or {}).items()}
     write_tensors(path, {**model.learner.weights(), **extras}, model.card.to_json())
 
 
 def read_model_file(path: str | os.PathLike[str]) -> ModelFile:
     tensors, header = read_tensors(path)
-    extras = [name for name in tensors if name.startswith(_EXTRA)]
-    extra_tensors = {name.removeprefix(_EXTRA): tensors.pop(name) for name in extras}
-    return ModelFile(Card.from_json(header, path), tensors, extra_tensors)
+    return ModelFile(Card.from_json(header, path), *split_extras(tensors))
+
+
+def split_extras(
+    tensors: Mapping[str, np.ndarray],
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """A model file's tensors -> the weights, and those that ride along."""
+    weights = {name: array for name, array in tensors.items() if not name.startswith(_EXTRA)}
+    extras = {name.removeprefix(_EXTRA): tensors[name] for name in tensors if name not in weights}
+    return weights, extras

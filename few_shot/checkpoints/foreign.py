@@ -1,0 +1,85 @@
+"""Files in the reference's layouts: which suffix is which, and how a model is written to one."""
+
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from few_shot.checkpoints.card import Card
+from few_shot.checkpoints.layouts import Layout
+from few_shot.checkpoints.pdparams import read_pdparams, without_lstm_aliases, write_pdparams
+from few_shot.checkpoints.pth import is_plain_pickle, read_pth, write_pth
+from few_shot.checkpoints.state_dict import StateDict
+from few_shot.options import flag_name
+
+log = logging.getLogger(__name__)
+
+
+class Format(NamedTuple):
+    read: Callable[[Path], StateDict]
+    write: Callable[[Path, Mapping[str, np.ndarray], Mapping[str, Any]], None]
+    torch: bool
+
+
+FORMATS = {
+    ".pdparams": Format(read_pdparams, write_pdparams, torch=False),
+    ".pth": Format(read_pth, write_pth, torch=True),
+    ".pt": Format(read_pth, write_pth, torch=True),
+}
+
+# PyTorch's BatchNorm counts its batches. Nothing reads the count, but a round trip keeps it.
+COUNTER = "num_batches_tracked"
+
+# Options that change a model's answers and that the reference lacks, with the value it implies.
+_REFERENCE_VALUES = {
+    "temperature": 1,
+    "learn_scale": False,
+    "views": 1,
+    "inductive": False,
+    "learn_inner_lr": False,
+}
+
+
+def foreign_format(path: Path) -> Format | None:
+    return FORMATS.get(path.suffix.lower())
+
+
+def format_to_read(path: Path) -> Format | None:
+    form = foreign_format(path)
+    return FORMATS[".pdparams"] if form and form.torch and is_plain_pickle(path) else form
+
+
+def without_bookkeeping(
+    tensors: Mapping[str, np.ndarray],
+) -> tuple[dict[str, np.ndarray], int | None]:
+    """The weights alone; and the largest of PyTorch's batch counters, if there are any."""
+    counters = {
+        name: int(array)
+        for name, array in tensors.items()
+        if name.endswith("." + COUNTER) and array.ndim == 0 and array.dtype.kind == "i"
+    }
+    rest = {name: array for name, array in tensors.items() if name not in counters}
+    return without_lstm_aliases(rest), max(counters.values(), default=None)
+
+
+def write_foreign(path: Path, form: Format, weights: Mapping[str, np.ndarray], card: Card) -> None:
+    tensors = Layout.of_reference(card.method, form.torch).export(weights)
+    if form.torch:
+        count = card.notes.get(COUNTER)
+        counter = np.array(count if type(count) is int and 0 <= count < 2**63 else 0, np.int64)
+        norms = [name.removesuffix("running_var") for name in tensors if "running_var" in name]
+        tensors |= {norm + COUNTER: counter for norm in norms}
+    form.write(path, tensors, card.to_json())
+    lacking = [
+        flag_name(name)
+        for name, value in _REFERENCE_VALUES.items()
+        if getattr(card.options, name, value) != value
+    ]
+    if lacking and form.torch:
+        log.warning(
+            "The reference has no %s: it will load %s, but give other answers than this model.",
+            " or ".join(lacking),
+            path,
+        )

@@ -1,0 +1,77 @@
+"""How other people's files name and arrange the weights of a Learner."""
+
+import itertools
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+# Weights that the reference lacks, and the options that add them.
+ADDED_WEIGHTS = {"log_scale": "learn_scale", "inner_rates": "learn_inner_lr"}
+
+# The ways to name a layer of a block, and the method whose files use each.
+_BLOCK_NAMES = {
+    "{block}.{layer}": "proto",
+    "encoder.{block}.{layer}": "matching",
+    "conv{ordinal}.{layer}": "maml",
+    "{flat}": "proto",
+    "encoder.{flat}": "matching",
+}
+_PADDLE_STATISTICS = {"running_mean": "_mean", "running_var": "_variance"}
+
+# The weights of Conv4, in a Learner's names.
+BLOCK_WEIGHTS = [
+    f"encoder.{block}.{name}"
+    for block in range(4)
+    for name in ("0.weight", "0.bias", "1.weight", "1.bias", "1.running_mean", "1.running_var")
+]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The default is a Learner's own layout."""
+
+    torch: bool = False  # a linear weight is [out,in], not [in,out]
+    blocks: str = "encoder.{block}.{layer}"
+    prefix: str = ""
+    paddle_statistics: bool = False
+
+    @classmethod
+    def of_reference(cls, method: str, torch: bool) -> "Layout":
+        """The layout of the reference's network for `method`, if it has one."""
+        names = (blocks for blocks, owner in _BLOCK_NAMES.items() if owner == method)
+        return cls(torch, next(names, cls.blocks))
+
+    @classmethod
+    def detect(cls, names: Collection[str], torch: bool) -> "Layout":
+        """The layout that explains most of `names`, so that one bad key does not mislead it."""
+        forms = itertools.product(_BLOCK_NAMES, ("", "module."), (False, True))
+        layouts = (cls(torch, *form) for form in forms)
+        return max(layouts, key=lambda each: sum(each.name(n) in names for n in BLOCK_WEIGHTS))
+
+    @property
+    def usual_method(self) -> str:
+        return _BLOCK_NAMES[self.blocks]
+
+    def name(self, ours: str) -> str:
+        """This layout's name for a Learner's weight."""
+        if not (match := re.fullmatch(r"encoder\.(\d)\.([01])\.(\w+)", ours)):
+            return self.prefix + ours
+        block, layer, kind = int(match[1]), int(match[2]), match[3]
+        place = self.blocks.format(
+            block=block, layer=layer, ordinal=block + 1, flat=4 * block + layer
+        )
+        kind = _PADDLE_STATISTICS.get(kind, kind) if self.paddle_statistics else kind
+        return f"{self.prefix}{place}.{kind}"
+
+    def transposes(self, ours: str) -> bool:
+        return self.torch and ours == "logits.weight"
+
+    def arrange(self, ours: str, array: np.ndarray) -> np.ndarray:
+        """From a Learner's arrangement to this one, or back."""
+        return np.ascontiguousarray(array.T) if self.transposes(ours) else array
+
+    def export(self, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """A Learner's weights, or their gradients, in this layout."""
+        return {self.name(name): self.arrange(name, array) for name, array in weights.items()}
