@@ -1,0 +1,114 @@
+"""Label images, given a folder with a few examples of each class."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from few_shot import cli
+from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
+from few_shot.core.runtime import Runtime
+from few_shot.errors import FewShotError
+from few_shot.predict.layout import read_layout
+from few_shot.predict.rows import Row, csv_writer, json_writer, table_writer
+from few_shot.predict.sources import find_queries
+
+if TYPE_CHECKING:
+    from few_shot.predict.classifier import Classifier
+
+log = logging.getLogger("few_shot.predict")  # Under `python -m`, __name__ is "__main__".
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = cli.new_parser("predict", __doc__)
+    parser.usage = "%(prog)s MODEL --support DIR IMAGE_OR_DIR... [options]"
+    parser.epilog = (
+        "Example: few-shot predict runs/proto --support examples/ unlabelled/ --csv labels.csv. "
+        "The exit status is 1 if some images could not be read; the others still get answers."
+    )
+    parser.add_argument(
+        "--support", metavar="DIR", required=True, help="the examples, as DIR/CLASS/IMAGE"
+    )
+    parser.add_argument("--top", metavar="N", type=int, help="give the N likeliest classes")
+    parser.add_argument("--invert", action="store_true", help="the images are white on black")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    parser.add_argument("--csv", metavar="FILE", type=Path, help="write CSV in place of the table")
+    add_model_arguments(parser)
+    parser.add_argument(
+        "images", metavar="IMAGE_OR_DIR", nargs="+", help="images to label, or folders of them"
+    )
+    cli.add_option_flags(parser, "hardware", [Runtime])
+    return cli.run(parser, _predict, argv)
+
+
+def _predict(arguments: argparse.Namespace) -> int:
+    if arguments.top is not None and arguments.top < 1:
+        raise FewShotError(f"--top must be at least 1, not {arguments.top}.")
+    if arguments.csv:
+        _check_csv_target(arguments.csv)
+    # Before Paddle loads, so that a wrong path is reported at once.
+    examples, labels = read_layout(arguments.support)
+    queries = find_queries(arguments.images)
+
+    from few_shot.predict.classifier import Classifier
+
+    with Runtime.pick(vars(arguments)).applied():
+        classifier = Classifier(model_from_arguments(arguments), invert=arguments.invert)
+        try:
+            failures = _write_answers(classifier.fit(examples, labels), queries, arguments)
+        except BrokenPipeError:  # As under `| head`. Python would fail again as it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
+    if arguments.csv:
+        log.info("Wrote %d row(s) to %s.", len(queries), arguments.csv)
+    if failures:
+        log.error(
+            "%d of %d image(s) could not be read; their rows say why.", failures, len(queries)
+        )
+    return 1 if failures else 0
+
+
+def _check_csv_target(target: Path) -> None:
+    """Without its file name, --csv takes the first image for it."""
+    if target.is_dir() or (target.exists() and target.suffix.lower() != ".csv"):
+        raise FewShotError(
+            f"--csv would replace {target}, which is not a .csv file. Give a name such as "
+            "labels.csv."
+        )
+
+
+def _write_answers(
+    classifier: "Classifier", queries: Sequence[str], arguments: argparse.Namespace
+) -> int:
+    """Returns the number of queries that could not be read."""
+    from tqdm import tqdm
+
+    classes = classifier.classes_.tolist()
+    top, failures = min(arguments.top or 1, len(classes)), 0
+    with ExitStack() as stack:
+        writers = [stack.enter_context(csv_writer(arguments.csv, top))] if arguments.csv else []
+        if arguments.json:
+            writers.append(stack.enter_context(json_writer(sys.stdout, bool(arguments.top))))
+        elif not arguments.csv:
+            writers.append(stack.enter_context(table_writer(sys.stdout, classes, top)))
+        # Rows that scroll past are progress enough, and a bar would cut through them.
+        scrolling = sys.stdout.isatty() and (arguments.json or not arguments.csv)
+        paths = tqdm(queries, unit=" images", leave=False, disable=scrolling or None)
+        for path, answer in zip(paths, classifier.predict_each(queries), strict=True):
+            if isinstance(answer, FewShotError):
+                row, failures = Row(path, [], str(answer)), failures + 1
+            else:
+                ranked = (-answer).argsort(kind="stable")[:top]
+                row = Row(path, [(classes[index], float(answer[index])) for index in ranked])
+            for write in writers:
+                write(row)
+    sys.stdout.flush()
+    return failures
+
+
+if __name__ == "__main__":
+    sys.exit(main())

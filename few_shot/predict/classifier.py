@@ -1,0 +1,123 @@
+"""A model and its examples, behind scikit-learn's names."""
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from few_shot.checkpoints import Model, load_model
+from few_shot.core.learner import State
+from few_shot.datasets.decoding import ImageSource
+from few_shot.errors import FewShotError
+from few_shot.predict import inference
+from few_shot.predict.layout import read_layout
+from few_shot.predict.reading import ImageReader
+from few_shot.predict.sources import Images, each_image
+from few_shot.predict.support import Example, Label, Support, read_examples
+
+
+class Fit(NamedTuple):
+    support: Support
+    state: State
+    reader: ImageReader
+
+
+class NotFittedError(FewShotError, AttributeError):
+    """Also an AttributeError, so that `hasattr(classifier, "classes_")` works."""
+
+
+class Classifier:
+    """Labels images, given a few examples of each class.
+
+        classifier = Classifier("runs/proto").fit("examples/")
+        labels = classifier.predict(["a.png", "b.jpg"])
+
+    An image is a path, a binary file, a Pillow image or an array. Wherever images are asked for,
+    give one, an iterable of them, a folder, or an array [N,H,W], [N,H,W,C] or [N,C,H,W].
+    """
+
+    def __init__(self, model: Model | str | os.PathLike[str], *, invert: bool = False) -> None:
+        """`model` is what `load_model` takes or returns. `invert` is for white on black."""
+        self.model = model if isinstance(model, Model) else load_model(model)
+        self.invert = invert
+        self._fit: Fit | None = None
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels [K], sorted: the columns of `predict_proba`."""
+        return np.array(self._fitted().support.classes)
+
+    def fit(self, images: Images, labels: Iterable[Label] | None = None) -> "Classifier":
+        """Learn from a folder of class folders, or from images and one label for each.
+
+        It replaces any earlier examples, and leaves the model's weights as they are.
+        """
+        if labels is None:
+            if not isinstance(images, str | os.PathLike):
+                raise FewShotError(
+                    "Give fit() a folder of class folders, or images and their labels."
+                )
+            images, labels = read_layout(images)
+        reader = ImageReader(self.model.card.images, self.invert)
+        return self._learn(read_examples(each_image(images), labels, reader), reader)
+
+    def add_class(self, label: Label, images: Images) -> "Classifier":
+        """Learn one more class, or more examples of a known one, as if `fit` had seen them."""
+        support, _, reader = self._fitted()
+        sources = list(each_image(images))
+        if not sources:
+            raise FewShotError(f"The class {label!r} has no images. Give at least one.")
+        examples = read_examples(sources, [label] * len(sources), reader)
+        return self._learn([*support.examples, *examples], reader)
+
+    def predict(self, images: Images) -> np.ndarray:
+        """The likeliest label of each image: [N]."""
+        best = [answer.argmax() for answer in self._answers(images)]
+        return self.classes_[np.array(best, dtype=np.intp)]
+
+    def predict_proba(self, images: Images) -> np.ndarray:
+        """Probabilities [N,K], in the order of `classes_`."""
+        answers = list(self._answers(images))
+        return np.stack(answers) if answers else np.empty((0, len(self.classes_)), np.float32)
+
+    def predict_each(self, images: Images) -> Iterator[np.ndarray | FewShotError]:
+        """For each image in turn, its probabilities [K], or the error that reading it raised.
+
+        It holds one batch at a time, so `images` may be endless.
+        """
+        fit, sources = self._fitted(), iter(each_image(images))
+        size = inference.batch_size(self.model.card.images.size)
+        # Each image is read as it arrives: a camera may hand over the same buffer every time.
+        while batch := [_read(fit.reader, source) for source in islice(sources, size)]:
+            good = [image for image in batch if isinstance(image, np.ndarray)]
+            answers = iter(
+                inference.classify(self.model.learner, fit.state, np.stack(good)) if good else ()
+            )
+            for image in batch:
+                yield next(answers) if isinstance(image, np.ndarray) else image
+
+    def _answers(self, images: Images) -> Iterator[np.ndarray]:
+        for answer in self.predict_each(images):
+            if isinstance(answer, FewShotError):
+                raise answer
+            yield answer
+
+    def _learn(self, examples: list[Example], reader: ImageReader) -> "Classifier":
+        support = Support(examples)
+        state = inference.adapt(self.model.learner, support.images(), support.one_hot())
+        self._fit = Fit(support, state, reader)  # In one step, so that a failure changes nothing.
+        return self
+
+    def _fitted(self) -> Fit:
+        if self._fit is None:
+            raise NotFittedError("This Classifier has no examples yet. Call fit() first.")
+        return self._fit
+
+
+def _read(reader: ImageReader, source: ImageSource) -> np.ndarray | FewShotError:
+    try:
+        return reader.read(source)
+    except FewShotError as error:
+        return FewShotError(str(error))  # Without the traceback, which holds the decoded image.

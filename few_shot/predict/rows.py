@@ -1,0 +1,92 @@
+"""One query's answer, and the three ways to write answers as they come."""
+
+import csv
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+from few_shot.predict.names import as_text, display_width, for_spreadsheet, for_terminal
+from few_shot.storage import atomic_path
+
+
+class Row(NamedTuple):
+    path: str
+    guesses: Sequence[tuple[str, float]]  # labels and probabilities, likeliest first
+    error: str | None = None  # in which case there are no guesses
+
+
+Writer = Callable[[Row], object]
+
+
+@contextmanager
+def table_writer(stream: TextIO, classes: Sequence[str], top: int) -> Iterator[Writer]:
+    """The path comes last, so that the columns line up however long the paths are."""
+    encoding = stream.encoding or "utf-8"
+    shown = {label: for_terminal(label, encoding) for label in classes}
+    width = max(map(display_width, [*shown.values(), "label"]))
+
+    def line(pairs: Sequence[tuple[str, str]], last: str) -> None:
+        cells = [
+            f"{label}{' ' * (width - display_width(label))}  {probability:>11}"
+            for label, probability in pairs
+        ]
+        stream.write("  ".join([*cells, for_terminal(last, encoding)]) + "\n")
+
+    def write(row: Row) -> None:
+        if row.error:
+            line([("-", "-")] * top, f"error: {row.error}")
+        else:
+            line([(shown[label], f"{chance:.4f}") for label, chance in row.guesses], row.path)
+
+    line([("label", "probability")] * top, "path")
+    yield write
+
+
+@contextmanager
+def json_writer(stream: TextIO, with_top: bool) -> Iterator[Writer]:
+    """One array, in ASCII so that it suits any terminal. It is closed even if the run stops."""
+    separator = "\n"
+
+    def write(row: Row) -> None:
+        nonlocal separator
+        guesses = [{"label": label, "probability": chance} for label, chance in row.guesses]
+        best = guesses[0] if guesses else {"label": None, "probability": None}
+        entry: dict[str, Any] = {"path": row.path, **best}
+        if with_top:
+            entry["top"] = guesses
+        if row.error:
+            entry["error"] = as_text(row.error)
+        stream.write(separator + json.dumps(entry))
+        separator = ",\n"
+
+    stream.write("[")
+    try:
+        yield write
+    finally:
+        stream.write("\n]\n")
+
+
+@contextmanager
+def csv_writer(target: Path, top: int) -> Iterator[Writer]:
+    """The file appears when it is complete."""
+    # Excel needs the byte-order mark to read UTF-8, and the quotes where it splits at semicolons.
+    with (
+        atomic_path(target) as partial,
+        partial.open("w", encoding="utf-8-sig", newline="") as file,
+    ):
+        table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+
+        def write(row: Row) -> None:
+            cells = [cell for guess in row.guesses for cell in guess] or [""] * (2 * top)
+            table.writerow(
+                for_spreadsheet(cell) if isinstance(cell, str) else cell
+                for cell in (row.path, *cells, row.error or "")
+            )
+
+        ranks = ["", *(f"_{rank}" for rank in range(2, top + 1))]
+        columns = [name + rank for rank in ranks for name in ("label", "probability")]
+        # Unquoted, since a reader that keeps the mark would also keep the first name's quotes.
+        csv.writer(file).writerow(["path", *columns, "error"])
+        yield write

@@ -1,0 +1,21 @@
+import pytest
+
+from few_shot.checkpoints import save_model
+from tests.predict.samples import small_model, write_queries, write_support
+
+
+@pytest.fixture(scope="session")
+def model_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "proto.safetensors"
+    save_model(small_model(temperature=4.0), path)
+    return path
+
+
+@pytest.fixture
+def support(tmp_path):
+    return write_support(tmp_path / "examples")
+
+
+@pytest.fixture
+def queries(tmp_path):
+    return write_queries(tmp_path / "pile")
