@@ -1,0 +1,137 @@
+"""Label images with an exported ONNX graph. It needs only `pip install onnxruntime pillow`.
+
+    few-shot export MODEL --support examples/ --out classifier.onnx
+    python deploy_onnxruntime.py classifier.onnx a.png b.jpg
+
+An episode graph holds no classes, so it takes its examples here:
+
+    few-shot export MODEL --out episode.onnx
+    python deploy_onnxruntime.py episode.onnx a.png b.jpg --support examples/
+"""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+Run = Callable[[dict[str, np.ndarray]], np.ndarray]
+
+BATCH_SIZE = 64
+SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
+SUFFIXES |= {".pbm", ".pgm", ".ppm"}
+
+
+def open_graph(path: str) -> tuple[Run, dict]:
+    """A function that runs the graph, and the graph's card."""
+    import onnxruntime  # Here, so that the Paddle example can share the rest of this file.
+
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    metadata = session.get_modelmeta().custom_metadata_map
+    card = {key: json.loads(value) for key, value in metadata.items()}
+    return lambda inputs: session.run(None, inputs)[0], card
+
+
+def prepare(path: str | Path, settings: dict) -> np.ndarray:
+    """An image file as float32 [C,H,W]. `settings` is the card's "images" entry."""
+    image = decode(path, "L" if settings["channels"] == 1 else "RGB", settings["invert"])
+    size = settings["size"]
+    if settings["style"] == "glyph":
+        pixels = np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
+        darkest, lightest = int(pixels.min()), int(pixels.max())
+        if darkest < lightest:
+            pixels = np.rint((pixels - darkest) * (255 / (lightest - darkest)))
+    elif settings["style"] == "photo":
+        short = min(image.size)
+        image = crop_centre(image, *(min(side, 32 * short) for side in image.size))
+        resized = tuple(side * size // short for side in image.size)
+        pixels = crop_centre(image.resize(resized, Image.Resampling.BICUBIC), size, size)
+    elif settings["style"] == "reference-photo":
+        pixels = crop_centre(image, 224, 224).resize((size, size), Image.Resampling.BILINEAR)
+    else:
+        raise ValueError(f"This example does not know the image style {settings['style']!r}.")
+    values = np.atleast_3d(np.asarray(pixels, np.float32)) / np.float32(255)
+    values = (values - np.float32(settings["mean"])) / np.float32(settings["deviation"])
+    return values.transpose(2, 0, 1).copy()
+
+
+def decode(path: str | Path, mode: str, invert: bool) -> Image.Image:
+    """Upright and opaque, with 8 bits a channel."""
+    with Image.open(path) as file:
+        image = ImageOps.exif_transpose(file)
+    if image.mode == "F" or image.mode.startswith("I"):
+        image = from_deep_grey(image)
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        image = Image.new("RGB", image.size, "black" if invert else "white")
+        image.paste(layer, mask=layer)
+    image = image.convert("RGB").convert(mode)
+    return ImageOps.invert(image) if invert else image
+
+
+def from_deep_grey(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion would clip 16-bit greys at 255."""
+    values = np.asarray(image)
+    if image.mode.startswith("I;16") or values.max() > 255:
+        levels = values // 256
+    else:
+        levels = np.rint(values * 255.0) if image.mode == "F" and values.max() <= 1 else values
+    grey = Image.fromarray(np.rint(levels).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey
+
+
+def crop_centre(image: Image.Image, width: int, height: int) -> Image.Image:
+    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+    return image.crop((left, top, left + width, top + height))
+
+
+def read_support(folder: Path, settings: dict) -> tuple[list[str], dict[str, np.ndarray]]:
+    """The classes, and an episode graph's first two inputs, sorted by class and file name."""
+    examples = sorted(
+        (file.relative_to(folder).parts[0], file.name, file)
+        for file in folder.glob("*/**/*")
+        if file.suffix.lower() in SUFFIXES
+        and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
+    )
+    classes = sorted({label for label, _, _ in examples})
+    if len(classes) < 2:
+        sys.exit(f"{folder} needs a folder of images for each of two or more classes.")
+    one_hot = [[label == each for each in classes] for label, _, _ in examples]
+    return classes, {
+        "support": np.stack([prepare(file, settings) for _, _, file in examples]),
+        "support_labels": np.array(one_hot, np.float32),
+    }
+
+
+def main(open_graph: Callable[[str], tuple[Run, dict]], description: str | None) -> None:
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("graph", help="what `few-shot export` was given as --out")
+    parser.add_argument("images", nargs="+", help="image files")
+    parser.add_argument("--support", type=Path, help="an episode graph's examples")
+    arguments = parser.parse_intermixed_args()
+    run, card = open_graph(arguments.graph)
+
+    if card["graph"] == "classifier" and not arguments.support:
+        classes, inputs, query_name = card["classes"], {}, "images"
+    elif card["graph"] == "episode" and arguments.support:
+        (classes, inputs), query_name = read_support(arguments.support, card["images"]), "query"
+    else:
+        parser.error("give a classifier graph alone, or an episode graph with --support")
+
+    sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may lack a name's script.
+    for start in range(0, len(arguments.images), BATCH_SIZE):
+        paths = arguments.images[start : start + BATCH_SIZE]
+        inputs[query_name] = np.stack([prepare(path, card["images"]) for path in paths])
+        for path, probabilities in zip(paths, run(inputs), strict=True):
+            print(f"{classes[probabilities.argmax()]}\t{probabilities.max():.6f}\t{path}")
+
+
+if __name__ == "__main__":
+    main(open_graph, __doc__)

@@ -1,0 +1,88 @@
+"""Write a graph for ONNX Runtime or Paddle Inference, after checking it against the model."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from few_shot import cli
+from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
+from few_shot.core.runtime import Runtime
+from few_shot.errors import FewShotError
+from few_shot.export.signatures import SIGNATURES
+from few_shot.export.targets import FORMATS, target_files
+from few_shot.predict.layout import read_layout
+from few_shot.predict.names import for_terminal
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = cli.new_parser("export", __doc__)
+    parser.usage = "%(prog)s MODEL --out PATH [--support DIR] [options]"
+    parser.epilog = "Example: few-shot export runs/proto --support examples/ --out signs.onnx"
+    parser.add_argument(
+        "--out",
+        metavar="PATH",
+        required=True,
+        help="NAME.onnx; or for Paddle the NAME of NAME.json, NAME.pdiparams and NAME.card.json",
+    )
+    parser.add_argument("--format", choices=FORMATS, default=FORMATS[0], help="default: onnx")
+    parser.add_argument(
+        "--graph",
+        choices=SIGNATURES,
+        help="encoder turns images into features; classifier (the default with --support) turns "
+        "them into probabilities of those classes; episode (the default otherwise) takes "
+        "labelled examples as inputs too",
+    )
+    parser.add_argument(
+        "--support", metavar="DIR", help="a classifier graph's examples, as DIR/CLASS/IMAGE"
+    )
+    parser.add_argument(
+        "--invert", action="store_true", help="the images are white on black; the card says so"
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    add_model_arguments(parser)
+    return cli.run(parser, _export, argv)
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    if arguments.support is not None and arguments.graph not in (None, "classifier"):
+        raise FewShotError(
+            f"An {arguments.graph} graph holds no examples. Leave --support out, "
+            "or use --graph classifier."
+        )
+    # Before Paddle loads, so that a wrong path is reported at once.
+    target_files(arguments.out, arguments.format)
+    examples = None if arguments.support is None else read_layout(arguments.support)
+    os.environ.setdefault("GLOG_minloglevel", "2")  # Tracing logs a false alarm.
+
+    from few_shot.export.exporting import export_model
+    from few_shot.predict.classifier import Classifier
+
+    # A GPU's reduced-precision arithmetic would fail the comparison.
+    with Runtime(device="cpu").applied():
+        classifier = Classifier(model_from_arguments(arguments), invert=arguments.invert)
+        if examples:
+            classifier.fit(*examples)
+        result = export_model(
+            classifier, arguments.out, format=arguments.format, graph=arguments.graph
+        )
+    print(json.dumps(result) if arguments.json else _summary(result))
+
+
+def _summary(result: dict[str, Any]) -> str:
+    def ports(shapes: dict[str, list[Any]]) -> str:
+        return ", ".join(f"{name} [{','.join(map(str, axes))}]" for name, axes in shapes.items())
+
+    card = result["card"]
+    lines = [
+        f"Wrote {', '.join(result['files'])}",
+        f"{card['graph']} graph: {ports(card['inputs'])} -> {ports(card['outputs'])}",
+        f"Largest difference from the model: {result['max_difference']:.1e}",
+    ]
+    return "\n".join(for_terminal(line, sys.stdout.encoding or "utf-8") for line in lines)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

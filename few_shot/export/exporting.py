@@ -1,0 +1,81 @@
+"""Trace, convert, check, and only then write."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from few_shot.checkpoints import Model
+from few_shot.errors import FewShotError
+from few_shot.export import onnx_format, paddle_format
+from few_shot.export.card import describe
+from few_shot.export.graphs import build_graph
+from few_shot.export.targets import put_in_place, target_files
+from few_shot.export.tracing import trace
+from few_shot.predict.classifier import Classifier
+from few_shot.predict.inference import evaluating
+
+TOLERANCE = 1e-4
+
+_WRITERS = {"onnx": onnx_format, "paddle": paddle_format}
+
+
+def export_model(
+    model: Classifier | Model | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    format: str = "onnx",
+    graph: str | None = None,
+) -> dict[str, Any]:
+    """Write a graph, if it agrees with the model in the real runtime.
+
+    `format` is "onnx" or "paddle". `graph` is "encoder", "classifier" (the default for a fitted
+    Classifier) or "episode" (the default otherwise). The result has the `files` written, the
+    `max_difference` from the model, and the graph's `card`.
+    """
+    targets = target_files(out, format)
+    writer = _WRITERS[format]
+    writer.require()
+    classifier = model if isinstance(model, Classifier) else Classifier(model)
+    with evaluating(classifier.model.learner), tempfile.TemporaryDirectory() as temporary:
+        built, folder = build_graph(classifier, graph), Path(temporary)
+        card = describe(built, classifier.model.card, classifier.invert)
+        expected = [built.run(feed) for feed in built.probes]
+        if not all(np.isfinite(answer).all() for answer in expected):
+            raise FewShotError("The model gives NaN, so nothing was written. Use another model.")
+        try:
+            trace(built, folder)
+            files = writer.convert(built, card, folder)
+            answers = writer.run(files, built.probes, folder)
+        except Exception as error:  # Paddle, ONNX and the runtimes share no type of error.
+            raise _refusal(str(error).strip() or repr(error), built.name, format) from error
+        difference = _max_difference(answers, expected)
+        if not difference <= TOLERANCE:
+            cause = (
+                f"In {writer.RUNTIME} it differs from the model by {difference:.2g}, "
+                f"and the limit is {TOLERANCE:g}."
+            )
+            raise _refusal(cause, built.name, format)
+        put_in_place(files, targets)
+    return {"files": [str(file) for file in targets], "max_difference": difference, "card": card}
+
+
+def _max_difference(answers: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:
+    """Infinite if a shape is wrong, and NaN if an answer has one."""
+    pairs = zip(answers, expected, strict=True)
+    return float(np.max([abs(a - b).max() if a.shape == b.shape else np.inf for a, b in pairs]))
+
+
+def _refusal(cause: str, graph: str, format: str) -> FewShotError:
+    other_format = "paddle" if format == "onnx" else "onnx"
+    simpler = {
+        "episode": ", or --graph classifier with --support DIR",
+        "classifier": ", or --graph encoder",
+    }
+    return FewShotError(
+        f"Cannot export the {graph} graph, so nothing was written. {cause}\n"
+        f"Try --format {other_format}{simpler.get(graph, '')}."
+    )

@@ -1,0 +1,56 @@
+"""A graph for ONNX Runtime: the traced program through paddle2onnx, with a card as metadata."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from few_shot import __version__
+from few_shot.errors import import_extra
+from few_shot.export.child import run_python
+from few_shot.export.graphs import Graph
+from few_shot.export.probes import Feed
+from few_shot.export.tracing import PROGRAM, WEIGHTS
+
+RUNTIME = "ONNX Runtime"
+OPSET = 17
+
+
+def require() -> None:
+    for module in ("onnx", "onnxruntime", "paddle2onnx"):
+        import_extra(module, "onnx", "Export to ONNX (unlike --format paddle)")
+
+
+def convert(graph: Graph, card: dict[str, Any], folder: Path) -> list[Path]:
+    import onnx
+
+    # On an operator that it lacks, paddle2onnx aborts its process. Its default optimiser would
+    # install packages.
+    command = (
+        f"-m paddle2onnx.command --model_dir . --model_filename {PROGRAM} --params_filename "
+        f"{WEIGHTS} --save_file graph.onnx --opset_version {OPSET} --optimize_tool None"
+    )
+    file = run_python("paddle2onnx", command.split(), folder, "graph.onnx")
+    inputs, output, output_axes = graph.signature
+    # It leaves unused constants behind, and ONNX Runtime warns about each one at every load.
+    model = onnx.utils.Extractor(onnx.load(file)).extract_model(list(inputs), [output])
+    model.graph.name = graph.name
+    model.producer_name, model.producer_version = "few-shot-paddle", __version__
+    del model.graph.value_info[:]
+    axes = {**inputs, output: output_axes}
+    for port in (*model.graph.input, *model.graph.output):
+        shape = graph.shape(axes[port.name])
+        port.CopyFrom(onnx.helper.make_tensor_value_info(port.name, onnx.TensorProto.FLOAT, shape))
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in card.items()})
+    onnx.checker.check_model(model, full_check=True)
+    onnx.save(model, file)
+    return [file]
+
+
+def run(files: Sequence[Path], feeds: Sequence[Feed], folder: Path) -> list[np.ndarray]:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(files[0], providers=["CPUExecutionProvider"])
+    return [session.run(None, feed)[0] for feed in feeds]

@@ -1,0 +1,48 @@
+"""Inputs of several sizes, on which a graph is compared with its model."""
+
+import numpy as np
+
+from few_shot.datasets.images import ImageSettings, prepare_image
+from few_shot.datasets.strokes import draw_glyph
+
+Feed = dict[str, np.ndarray]  # a graph's inputs, in the order of its signature
+
+_BATCH_SIZES = (1, 7, 2)
+# The shots of each class, and the number of queries.
+_EPISODES = (((1, 1), 1), ((2, 1, 3, 1, 1), 7), ((1, 2, 2), 2))
+
+
+def invented_images(settings: ImageSettings, shots: tuple[int, ...] = (1, 1, 1, 1)) -> np.ndarray:
+    """float32 [sum(shots),C,H,W], class by class."""
+    drawn = [(kind, shot) for kind, count in enumerate(shots) for shot in range(count)]
+    draw = draw_glyph if settings.style == "glyph" else _patches
+    return np.stack([prepare_image(draw(*each), settings) for each in drawn])
+
+
+def batches(images: np.ndarray) -> list[Feed]:
+    return [{"images": _blends(images, count)} for count in _BATCH_SIZES]
+
+
+def episodes(settings: ImageSettings) -> list[Feed]:
+    feeds = []
+    for shots, queries in _EPISODES:
+        support = invented_images(settings, shots)
+        labels = np.eye(len(shots), dtype=np.float32).repeat(shots, axis=0)
+        query = _blends(support, queries)
+        feeds.append({"support": support, "support_labels": labels, "query": query})
+    return feeds
+
+
+def _blends(images: np.ndarray, count: int) -> np.ndarray:
+    """Mixtures of two images. On plain ones, probabilities of 0 and 1 would hide most faults."""
+    random = np.random.default_rng(count)
+    first = random.integers(len(images), size=count)
+    second = (first + len(images) // 2) % len(images)
+    share = random.uniform(0.35, 0.65, (count, 1, 1, 1)).astype(np.float32)
+    return share * images[first] + (1 - share) * images[second]
+
+
+def _patches(kind: int, shot: int) -> np.ndarray:
+    """uint8 [256,256,3]: squares of random colours."""
+    squares = np.random.default_rng([kind, shot]).integers(256, size=(8, 8, 3), dtype=np.uint8)
+    return squares.repeat(32, axis=0).repeat(32, axis=1)

@@ -1,0 +1,49 @@
+"""The files that `--out` names, and putting them in place."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from few_shot.errors import FewShotError
+from few_shot.storage import atomic_path
+
+FORMATS = ("onnx", "paddle")
+
+_PADDLE_SUFFIXES = (".json", ".pdiparams", ".card.json")
+
+
+def target_files(out: str | os.PathLike[str], format: str) -> list[Path]:
+    """The graph's own file first. It refuses to replace a file that is not an earlier export."""
+    if format not in FORMATS:
+        raise FewShotError(f"--format must be {' or '.join(FORMATS)}, not {format!r}.")
+    path, example = Path(out), "graph.onnx" if format == "onnx" else "graph"
+    if path.is_dir() or os.fspath(out).endswith(("/", os.sep)):
+        raise FewShotError(f"--out {out} is a folder. Name the graph, as in {path / example}.")
+    suffix = path.suffix.lower()
+    if format == "onnx":
+        if suffix != ".onnx":
+            raise FewShotError(
+                f"The name of an ONNX file must end in .onnx, and {path} does not. "
+                "Change --out, or add --format paddle."
+            )
+        return [path]
+    if suffix == ".onnx":
+        raise FewShotError(f"{path} is a name for ONNX. Change --out, or leave --format out.")
+    stem = path.stem if suffix in _PADDLE_SUFFIXES else path.name
+    files = [path.with_name(stem + each) for each in _PADDLE_SUFFIXES]
+    if files[0].exists() and not files[1].exists():
+        raise FewShotError(
+            f"The graph would replace {files[0]}, which is not a Paddle graph. Change --out."
+        )
+    if folders := [file for file in files if file.is_dir()]:
+        raise FewShotError(f"The graph would replace the folder {folders[0]}. Change --out.")
+    return files
+
+
+def put_in_place(files: Sequence[Path], targets: Sequence[Path]) -> None:
+    """No target is replaced until all the files have been copied beside their targets."""
+    with ExitStack() as stack:
+        for file, target in zip(files, targets, strict=True):
+            shutil.copyfile(file, stack.enter_context(atomic_path(target)))

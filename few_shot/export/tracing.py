@@ -1,0 +1,45 @@
+"""From a graph's Python function to Paddle's static program."""
+
+import warnings
+from pathlib import Path
+
+import paddle
+from paddle import Tensor, nn
+from paddle.static import InputSpec
+
+from few_shot.export.graphs import Graph
+
+PROGRAM, WEIGHTS = "graph.json", "graph.pdiparams"
+
+
+class _Traced(nn.Layer):
+    """`jit.save` stores only tensors that the layer owns, so the constants become buffers."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        self.learner, self.function = graph.learner, graph.function
+        self.buffer_names = {key: f"constant{index}" for index, key in enumerate(graph.constants)}
+        for key, name in self.buffer_names.items():
+            self.register_buffer(name, paddle.to_tensor(graph.constants[key].numpy()))
+
+    # The code runs as it is written. Paddle's rewriting of the source would only add branches
+    # on tensors, which no method has.
+    @paddle.jit.not_to_static
+    def forward(self, inputs: list[Tensor]) -> Tensor:
+        constants = {key: getattr(self, name) for key, name in self.buffer_names.items()}
+        return self.function(constants, *inputs)
+
+
+def trace(graph: Graph, folder: Path) -> None:
+    """Write PROGRAM and WEIGHTS. No example input is used, so no free size can be baked in."""
+    specs = [
+        InputSpec([graph.sizes.get(axis) for axis in axes], "float32", name)
+        for name, axes in graph.signature.inputs.items()
+    ]
+    program = folder / PROGRAM
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Tensor do not have 'place'")  # From Paddle's own LSTM.
+        paddle.jit.save(_Traced(graph), str(program.with_suffix("")), [specs])
+    # Paddle has no way to name an output.
+    output = f'"{graph.signature.output}"'.encode()
+    program.write_bytes(program.read_bytes().replace(b'"fetch_name_0"', output))
