@@ -98,11 +98,13 @@ class MetricLearner(Learner):
         return self.score(state, self.embed(query))
 
     def forward(self, episode: Episode) -> Tensor:
-        # One batch, so that support and queries share their batch statistics.
-        images = paddle.concat([episode.support, episode.query], axis=1)
-        features = self.embed(images.flatten(0, 1)).reshape([*images.shape[:2], -1])
-        support, query = features.split([episode.support.shape[1], -1], axis=1)
+        support, query = self.embed_episode(episode).split([episode.support.shape[1], -1], axis=1)
         return self.score(self.summarise(support, episode.support_labels), query)
+
+    def embed_episode(self, episode: Episode) -> Tensor:
+        """[T,S+Q,F], in one batch, so that support and queries share their batch statistics."""
+        images = paddle.concat([episode.support, episode.query], axis=1)
+        return self.embed(images.flatten(0, 1)).reshape([*images.shape[:2], -1])
 
 
 class DistanceLearner(MetricLearner):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 import paddle
 from paddle import Tensor
 
+from few_shot.ops.choice import copy_for_tasks, step
+
 
 def inner_steps(
     loss_of: Callable[[list[Tensor]], Tensor],
@@ -21,12 +23,12 @@ def inner_steps(
     """
     recording = paddle.is_grad_enabled()
     exact = recording and order == 2
-    current = [weight.expand([tasks, *weight.shape]) for weight in weights]
+    current = [copy_for_tasks(weight, tasks) for weight in weights]
     for _ in range(steps):
         with paddle.enable_grad():
             inputs = [w if exact and not w.stop_gradient else _as_leaf(w) for w in current]
             gradients = paddle.grad(loss_of(inputs), inputs, create_graph=exact)
-        current = [w - rate * g for w, rate, g in zip(current, rates, gradients, strict=True)]
+        current = [step(*each) for each in zip(current, gradients, rates, strict=True)]
         yield current
 
 

@@ -10,12 +10,14 @@ from paddle import Tensor
 from few_shot.errors import FewShotError
 from few_shot.kernels import threads
 from few_shot.ops import fused, stock
+from few_shot.ops.task_weights import CopyForTasks, Step
 from few_shot.ops.types import Block, Moments
 from few_shot.settings import MAX_THREADS
 
 # The widest vector of any CPU, so that a model takes the same path on every machine.
 _WIDTH_MULTIPLE = 32
 _MAX_IMAGE_CHANNELS = 4
+_VALUES_WORTH_RECYCLING = 30_000
 
 _kernels = ContextVar("kernels", default="auto")
 
@@ -52,6 +54,25 @@ def conv_blocks(
     """
     engine = fused if _kernels_apply(images, blocks) else stock
     return engine.conv_blocks(images, blocks, statistics)
+
+
+def copy_for_tasks(weight: Tensor, tasks: int) -> Tensor:
+    """[…] -> [T,…]"""
+    if _is_large_on_kernels(weight, tasks):
+        return CopyForTasks.apply(weight, tasks)
+    return weight.expand([tasks, *weight.shape])
+
+
+def step(weight: Tensor, gradient: Tensor, rate: Tensor | float) -> Tensor:
+    """weight − rate·gradient, for a rate that is a number or has the shape [1]."""
+    if _is_large_on_kernels(weight):
+        rate = rate if isinstance(rate, Tensor) else paddle.full([1], rate, weight.dtype)
+        return Step.apply(weight, gradient, rate)
+    return weight - rate * gradient
+
+
+def _is_large_on_kernels(tensor: Tensor, copies: int = 1) -> bool:
+    return _runs_on_kernels(tensor) and tensor.size * copies >= _VALUES_WORTH_RECYCLING
 
 
 def _kernels_apply(images: Tensor, blocks: Sequence[Block]) -> bool:

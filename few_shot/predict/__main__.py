@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -14,6 +13,7 @@ from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
 from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
 from few_shot.predict.layout import read_layout
+from few_shot.predict.output import Output
 from few_shot.predict.rows import Row, csv_writer, json_writer, table_writer
 from few_shot.predict.sources import find_queries
 
@@ -58,11 +58,7 @@ def _predict(arguments: argparse.Namespace) -> int:
 
     with Runtime.pick(vars(arguments)).applied():
         classifier = Classifier(model_from_arguments(arguments), invert=arguments.invert)
-        try:
-            failures = _write_answers(classifier.fit(examples, labels), queries, arguments)
-        except BrokenPipeError:  # As under `| head`. Python would fail again as it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 1
+        failures = _write_answers(classifier.fit(examples, labels), queries, arguments)
     if arguments.csv:
         log.info("Wrote %d row(s) to %s.", len(queries), arguments.csv)
     if failures:
@@ -87,26 +83,24 @@ def _write_answers(
     """Returns the number of queries that could not be read."""
     from tqdm import tqdm
 
-    classes = classifier.classes_.tolist()
+    classes, output = classifier.classes_.tolist(), Output(sys.stdout)
     top, failures = min(arguments.top or 1, len(classes)), 0
     with ExitStack() as stack:
         writers = [stack.enter_context(csv_writer(arguments.csv, top))] if arguments.csv else []
         if arguments.json:
-            writers.append(stack.enter_context(json_writer(sys.stdout, bool(arguments.top))))
+            writers.append(stack.enter_context(json_writer(output, bool(arguments.top))))
         elif not arguments.csv:
-            writers.append(stack.enter_context(table_writer(sys.stdout, classes, top)))
+            writers.append(stack.enter_context(table_writer(output, classes, top)))
         # Rows that scroll past are progress enough, and a bar would cut through them.
         scrolling = sys.stdout.isatty() and (arguments.json or not arguments.csv)
         paths = tqdm(queries, unit=" images", leave=False, disable=scrolling or None)
         for path, answer in zip(paths, classifier.predict_each(queries), strict=True):
-            if isinstance(answer, FewShotError):
-                row, failures = Row(path, [], str(answer)), failures + 1
-            else:
-                ranked = (-answer).argsort(kind="stable")[:top]
-                row = Row(path, [(classes[index], float(answer[index])) for index in ranked])
+            row = Row.from_answer(path, answer, classes, top)
+            failures += bool(row.error)
             for write in writers:
                 write(row)
-    sys.stdout.flush()
+            if output.abandoned and not arguments.csv:
+                break
     return failures
 
 

@@ -5,9 +5,13 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from few_shot.errors import FewShotError
 from few_shot.predict.names import as_text, display_width, for_spreadsheet, for_terminal
+from few_shot.predict.output import Output
 from few_shot.storage import atomic_path
 
 
@@ -16,15 +20,24 @@ class Row(NamedTuple):
     guesses: Sequence[tuple[str, float]]  # labels and probabilities, likeliest first
     error: str | None = None  # in which case there are no guesses
 
+    @classmethod
+    def from_answer(
+        cls, path: str, answer: np.ndarray | FewShotError, classes: Sequence[str], top: int
+    ) -> "Row":
+        """`answer` is the probabilities [K] of `classes`, or why there are none."""
+        if isinstance(answer, FewShotError):
+            return cls(path, [], str(answer))
+        ranked = (-answer).argsort(kind="stable")[:top]
+        return cls(path, [(classes[index], float(answer[index])) for index in ranked])
+
 
 Writer = Callable[[Row], object]
 
 
 @contextmanager
-def table_writer(stream: TextIO, classes: Sequence[str], top: int) -> Iterator[Writer]:
+def table_writer(output: Output, classes: Sequence[str], top: int) -> Iterator[Writer]:
     """The path comes last, so that the columns line up however long the paths are."""
-    encoding = stream.encoding or "utf-8"
-    shown = {label: for_terminal(label, encoding) for label in classes}
+    shown = {label: for_terminal(label, output.encoding) for label in classes}
     width = max(map(display_width, [*shown.values(), "label"]))
 
     def line(pairs: Sequence[tuple[str, str]], last: str) -> None:
@@ -32,7 +45,7 @@ def table_writer(stream: TextIO, classes: Sequence[str], top: int) -> Iterator[W
             f"{label}{' ' * (width - display_width(label))}  {probability:>11}"
             for label, probability in pairs
         ]
-        stream.write("  ".join([*cells, for_terminal(last, encoding)]) + "\n")
+        output.write("  ".join([*cells, for_terminal(last, output.encoding)]) + "\n")
 
     def write(row: Row) -> None:
         if row.error:
@@ -45,7 +58,7 @@ def table_writer(stream: TextIO, classes: Sequence[str], top: int) -> Iterator[W
 
 
 @contextmanager
-def json_writer(stream: TextIO, with_top: bool) -> Iterator[Writer]:
+def json_writer(output: Output, with_top: bool) -> Iterator[Writer]:
     """One array, in ASCII so that it suits any terminal. It is closed even if the run stops."""
     separator = "\n"
 
@@ -58,14 +71,14 @@ def json_writer(stream: TextIO, with_top: bool) -> Iterator[Writer]:
             entry["top"] = guesses
         if row.error:
             entry["error"] = as_text(row.error)
-        stream.write(separator + json.dumps(entry))
+        output.write(separator + json.dumps(entry))
         separator = ",\n"
 
-    stream.write("[")
+    output.write("[")
     try:
         yield write
     finally:
-        stream.write("\n]\n")
+        output.write("\n]\n")
 
 
 @contextmanager

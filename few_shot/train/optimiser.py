@@ -11,10 +11,17 @@ from few_shot.train.options import TrainOptions
 
 
 def new_optimiser(model: nn.Layer, options: TrainOptions) -> Optimizer:
-    return paddle.optimizer.Adam(
+    weights = [weight for weight in model.parameters() if not weight.stop_gradient]
+    clip = nn.ClipGradByGlobalNorm(options.clip_norm) if options.clip_norm else None
+    if not options.weight_decay:
+        return paddle.optimizer.Adam(float(options.lr), parameters=weights, grad_clip=clip)
+    matrices = {weight.name for weight in weights if weight.ndim > 1}
+    return paddle.optimizer.AdamW(
         float(options.lr),
-        parameters=[weight for weight in model.parameters() if not weight.stop_gradient],
-        grad_clip=nn.ClipGradByGlobalNorm(options.clip_norm) if options.clip_norm else None,
+        parameters=weights,
+        grad_clip=clip,
+        weight_decay=float(options.weight_decay),
+        apply_decay_param_fun=matrices.__contains__,
     )
 
 

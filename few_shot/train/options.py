@@ -10,7 +10,7 @@ from pathlib import Path
 from few_shot.core.drawing import EpisodeShape
 from few_shot.methods import METHODS
 from few_shot.options import Options, option
-from few_shot.settings import MAX_WAYS
+from few_shot.settings import MAX_IMAGE_SIZE, MAX_WAYS
 from few_shot.train.recipes import RECIPES
 
 
@@ -34,6 +34,10 @@ class TrainOptions(Options):
         0, "fixes the initial weights and the episodes (default: 0)", minimum=0, maximum=2**31 - 1
     )
     dtype: str = option("float32", "of the weights", choices=("float32", "float64"))
+    image_size: int = option(
+        0, "side of the images; 0 for the data set's usual one", minimum=0, maximum=MAX_IMAGE_SIZE
+    )
+    init: str = option("", "a MODEL whose backbone the run starts from")
 
     epochs: int = _count(40, "each ends with validation and a checkpoint")
     episodes_per_epoch: int = _count(100, "optimiser steps in an epoch", "--epoch-len")
@@ -41,6 +45,14 @@ class TrainOptions(Options):
     n_train: int = _count(1, "shots in training")
     k_train: int = _ways(5, "ways in training")
     q_train: int = _count(5, "queries a class in training")
+    take_turns: bool = option(False, "let an episode's images take turns as its examples")
+    distortion: float = option(
+        0.0, "strength of random distortions of drawings; about 1 suits", minimum=0, maximum=10
+    )
+    mirrors: bool = option(False, "train on mirrored drawings too, as classes of their own")
+    alphabet_ways: int = option(
+        0, "draw an episode's classes this many from each alphabet; 0 for any mix", minimum=0
+    )
 
     lr: float = option(1e-3, "Adam's first learning rate", minimum=0, aliases=("--meta-lr",))
     schedule: str = option(
@@ -49,6 +61,7 @@ class TrainOptions(Options):
         choices=("constant", "step", "loss-plateau", "accuracy-plateau", "cosine"),
     )
     halve_after: int = _count(20, "epochs (for a plateau, without gain) before the rate is halved")
+    weight_decay: float = option(0.0, "AdamW's decay of the weight matrices", minimum=0)
     clip_norm: float = option(0.0, "limit on the norm of all gradients; 0 for none", minimum=0)
     patience: int = option(
         0, "stop after this many epochs without a better validation accuracy; 0 never", minimum=0

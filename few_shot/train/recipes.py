@@ -19,6 +19,24 @@ class Recipe:
     with_many_ways: dict[str, Any] = field(default_factory=dict)
 
 
+_TUNED_METRIC = {
+    "distance": "cosine",
+    "temperature": 0.08,
+    "learn_scale": True,
+    "k_train": 120,
+    "q_train": 2,
+    "take_turns": True,
+    "distortion": 1.0,
+    "mirrors": True,
+    "alphabet_ways": 10,
+    "lr": 4e-3,
+    "weight_decay": 0.05,
+    "schedule": "cosine",
+    "epochs": 30,
+    "episodes_per_epoch": 200,
+    "val_episodes": 2000,
+}
+
 RECIPES: dict[str, dict[str, Recipe]] = {
     "reference": {
         "proto": Recipe(
@@ -64,6 +82,10 @@ RECIPES: dict[str, dict[str, Recipe]] = {
                 "val_episodes": 160,
             },
         ),
+    },
+    "tuned": {
+        "proto": Recipe(_TUNED_METRIC),
+        "matching": Recipe(_TUNED_METRIC),
     },
 }
 

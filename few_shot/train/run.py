@@ -11,15 +11,16 @@ from typing import Any
 from few_shot.callbacks import Callback
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.model import new_model
+from few_shot.core.learner import MetricLearner
 from few_shot.core.runtime import Runtime
-from few_shot.datasets.catalogue import load_splits
+from few_shot.datasets.catalogue import find_source, load_splits
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.splits import PARTS
 from few_shot.errors import FewShotError
 from few_shot.eval.trial import Trial
 from few_shot.methods import METHODS
 from few_shot.options import flag_name
-from few_shot.train.episodes import TrainingEpisodes, accuracy, episode_step, with_labels
+from few_shot.train.episodes import TrainingEpisodes
 from few_shot.train.folder import RunFolder
 from few_shot.train.keeper import RunKeeper
 from few_shot.train.loop import fit
@@ -28,7 +29,9 @@ from few_shot.train.options import TrainOptions
 from few_shot.train.plan import new_plan, resumed_plan, unknown_settings, within_classes
 from few_shot.train.schedules import steering_callbacks
 from few_shot.train.state import RunState
+from few_shot.train.steps import accuracy, episode_step, with_labels
 from few_shot.train.validation import Validation
+from few_shot.train.warm_start import borrow_backbone
 
 _log = logging.getLogger(__name__)
 
@@ -75,7 +78,14 @@ class _Run:
         self.state, self._folder, options = state, folder, state.plan.training
         model = new_model(state.card, options.seed, options.dtype)
         model.learner.require_ways(max(options.k_train, options.k_val))
+        if options.take_turns and not isinstance(model.learner, MetricLearner):
+            raise FewShotError(
+                f"--take-turns is for methods that compare features, not for {options.method}. "
+                "Leave it out."
+            )
         self._learner = model.learner
+        if not state.history:
+            self._learner.load_weights(self._learner.weights() | state.weights)
         self._episodes = TrainingEpisodes(parts["train"], options)
         self._validation = Validation(parts["val"], options)
         self._trial = Trial(model, parts["test"], state.plan.test)
@@ -103,6 +113,7 @@ class _Run:
             callbacks=[self._episodes, self._validation, *steering, *callbacks, keeper],
             verbose=verbose,
             fit_function=episode_step,
+            fit_function_kwargs={"take_turns": options.take_turns},
             first_epoch=done + 1,
         )
 
@@ -123,7 +134,9 @@ class _Run:
 def _start(given: Mapping[str, Any], data: PathLike | None) -> tuple[RunState, Parts]:
     plan = new_plan(given)
     options = plan.training
-    splits = load_splits(options.dataset, options.split, data=data)
+    usual = find_source(options.dataset).default_settings
+    images = replace(usual, size=options.image_size or usual.size)
+    splits = load_splits(options.dataset, options.split, images, data)
     parts = {name: splits.part(name) for name in PARTS}
     plan = within_classes(plan, given, {name: len(parts[name]) for name in PARTS})
     flags = [str(word) for name, value in given.items() for word in (flag_name(name), value)]
@@ -137,7 +150,9 @@ def _start(given: Mapping[str, Any], data: PathLike | None) -> tuple[RunState, P
         trained_on=tuple(sorted(set(parts["train"].origins))),
         command=shlex.join(["few-shot", "train", *flags]),
     )
-    return RunState(card, plan, {name: parts[name].fingerprint() for name in PARTS}), parts
+    card, weights = borrow_backbone(options.init, card) if options.init else (card, {})
+    fingerprints = {name: parts[name].fingerprint() for name in PARTS}
+    return RunState(card, plan, fingerprints, weights=weights), parts
 
 
 def _resume(

@@ -181,9 +181,13 @@ def test_help_is_plain_and_needs_no_paddle(verb):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
-def test_a_reader_that_leaves_early(model_file, support, queries):
-    command = [sys.executable, "-m", "few_shot.predict", model_file, "--support", support, *queries]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.close()
-        assert process.stderr.read() == b""
-    assert process.returncode == 1
+def test_a_reader_that_leaves_early(predict, queries, tmp_path, monkeypatch):
+    for flags in ([], ["--json", "--csv", tmp_path / "out.csv"]):
+        reader, writer = os.pipe()
+        os.close(reader)
+        with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
+            patch.setattr(sys, "stdout", pipe)
+            status, _, err = predict(*queries, *flags)
+        assert status == 0
+        assert "error" not in err
+    assert len(read_csv(tmp_path / "out.csv")) == len(queries)

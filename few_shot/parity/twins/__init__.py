@@ -1,0 +1,29 @@
+"""Each backbone and method again, in stock PyTorch, sharing no arithmetic with the Paddle code."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import nn
+
+from few_shot.checkpoints.card import Card
+from few_shot.parity.twins.base import Twin
+from few_shot.parity.twins.conv4 import conv4
+from few_shot.parity.twins.maml import MAMLTwin
+from few_shot.parity.twins.matching import MatchingTwin
+from few_shot.parity.twins.proto import ProtoTwin
+
+# Each gives the backbone, whose children are its blocks, and its number of features.
+BACKBONE_TWINS: dict[str, Callable[[Card], tuple[nn.Module, int]]] = {"conv4": conv4}
+
+METHOD_TWINS: dict[str, Callable[[nn.Module, int, Any], Twin]] = {
+    "proto": ProtoTwin,
+    "matching": MatchingTwin,
+    "maml": MAMLTwin,
+}
+
+
+def new_twin(card: Card) -> Twin:
+    """An untrained twin, in float64 as the reference runs."""
+    twin = METHOD_TWINS[card.method](*BACKBONE_TWINS[card.backbone.backbone](card), card.options)
+    twin.network.double()
+    return twin

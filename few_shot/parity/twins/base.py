@@ -1,0 +1,80 @@
+"""What the twins of all methods offer."""
+
+import copy
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from few_shot.methods import DistanceOptions
+
+
+class Tasks(NamedTuple):
+    support: Tensor  # [T,S,C,H,W]
+    support_labels: Tensor  # int64 [T,S]
+    query: Tensor  # [T,Q,C,H,W]
+    query_labels: Tensor  # int64 [T,Q]
+
+
+class Twin:
+    """`network` holds all the weights, under the reference's names; `encoder` is part of it."""
+
+    def __init__(self, network: nn.Module, encoder: nn.Module) -> None:
+        self.network, self.encoder = network, encoder
+
+    def block_outputs(self, images: Tensor) -> list[Tensor]:
+        """[N,C,H,W] -> each block's map, leaving the running statistics alone."""
+        maps = [images]
+        for block in self.encoder.children():
+            maps.append(copy.deepcopy(block)(maps[-1]))
+        return maps[1:]
+
+    def embed(self, images: Tensor) -> Tensor:
+        """[N,C,H,W] -> [N,F]"""
+        return self.encoder(images).flatten(1)
+
+    def logits(self, tasks: Tasks) -> Tensor:
+        """[T,Q,K]"""
+        raise NotImplementedError
+
+    def predict(self, tasks: Tasks) -> Tensor:
+        """Logits [T,Q,K] in which no query depends on another."""
+        return self.logits(tasks)
+
+    def loss(self, tasks: Tasks) -> tuple[Tensor, Tensor]:
+        """The loss, and the logits [T,Q,K]."""
+        logits = self.logits(tasks)
+        return F.cross_entropy(logits.flatten(0, 1), tasks.query_labels.flatten()), logits
+
+
+class DistanceTwin(Twin):
+    def __init__(self, network: nn.Module, encoder: nn.Module, options: DistanceOptions) -> None:
+        super().__init__(network, encoder)
+        self.options = options
+        if options.learn_scale:
+            network.log_scale = nn.Parameter(-torch.tensor([options.temperature]).double().log())
+
+    def score(self, support: Tensor, labels: Tensor, query: Tensor) -> Tensor:
+        """One task's features [S,F], labels [S] and features [Q,F] -> logits [Q,K]."""
+        raise NotImplementedError
+
+    def logits(self, tasks: Tasks) -> Tensor:
+        images = torch.cat([tasks.support, tasks.query], dim=1)
+        features = self.embed(images.flatten(0, 1)).unflatten(0, images.shape[:2])
+        pairs = zip(features, tasks.support_labels, strict=True)
+        return torch.stack([self.score(f[: len(y)], y, f[len(y) :]) for f, y in pairs])
+
+    def similarity(self, x: Tensor, y: Tensor) -> Tensor:
+        """[X,F] and [Y,F] -> [X,Y]"""
+        x, y = x[:, None], y[None]
+        if self.options.distance == "l2":
+            distances = (x - y).pow(2).sum(2)
+        elif self.options.distance == "cosine":
+            x, y = (each / (each.norm(dim=2, keepdim=True) + 1e-8) for each in (x, y))
+            distances = 1 - (x * y).sum(2)
+        else:
+            distances = -(x * y).sum(2)
+        if self.options.learn_scale:
+            return -distances * self.network.log_scale.exp()
+        return -distances / self.options.temperature
