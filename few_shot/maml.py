@@ -93,7 +93,9 @@ class MAML(Learner):
             return summed_cross_entropy(logits, labels)
 
         learnt = options.learn_inner_lr
-        rates = self.inner_rates.split(len(weights)) if learnt else [options.inner_lr] * len(weights)
+        rates = (
+            self.inner_rates.split(len(weights)) if learnt else [options.inner_lr] * len(weights)
+        )
         steps = options.inner_train_steps if self.training else options.inner_val_steps
         order = options.order if self.training else 1
         return inner_steps(loss_of, weights, support.shape[0], rates, steps, order)

@@ -4,21 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from few_shot.backbones import BackboneOptions
 from few_shot.errors import FewShotError
 from few_shot.options import Options, flag_name, option
-from few_shot.settings import MAX_CHANNELS, MAX_LSTM_LAYERS, MAX_STEPS, MAX_WAYS
+from few_shot.settings import MAX_LSTM_LAYERS, MAX_STEPS, MAX_WAYS
 
 __all__ = ["BackboneOptions", "MAMLOptions", "MatchingOptions", "ProtoOptions"]
 
 DISTANCES = ("l2", "cosine", "dot")
-
-
-@dataclass(frozen=True)
-class BackboneOptions(Options):
-    backbone: str = option(
-        "conv4", "the network that turns images into features", choices=("conv4",)
-    )
-    width: int = option(64, "channels in each block of Conv4", minimum=1, maximum=MAX_CHANNELS)
 
 
 @dataclass(frozen=True)
