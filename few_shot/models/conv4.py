@@ -28,13 +28,18 @@ class ConvBlock(nn.Sequential):
 
 class Conv4(nn.Sequential):
     def __init__(self, channels: int = 1, width: int = 64, size: int = 28) -> None:
-        """For images [channels, size, size]. Any size works; it only sets `num_features`."""
+        """For images [channels, size, size]. Any size works; it only sets the two attributes."""
         super().__init__(*(ConvBlock(inputs, width) for inputs in (channels, width, width, width)))
-        self.num_features = width * (size // 16) ** 2
+        self.map_shape = (width, size // 16, size // 16)
+        self.num_features = math.prod(self.map_shape)
 
     def forward(self, images: Tensor) -> Tensor:
         """[N,C,H,W] -> [N,F]"""
-        return run_blocks(list(self.children()), images).flatten(1)
+        return self.feature_map(images).flatten(1)
+
+    def feature_map(self, images: Tensor) -> Tensor:
+        """[N,C,H,W] -> [N, *map_shape]"""
+        return run_blocks(list(self.children()), images)
 
     def block_outputs(self, images: Tensor) -> list[Tensor]:
         """Each block's map [N,O,h,w], as `forward` computes it, leaving the statistics alone."""
