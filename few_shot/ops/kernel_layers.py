@@ -14,6 +14,8 @@ from few_shot.kernels.normalisation import NormalisedPool
 
 Gradients = tuple[Tensor | None, ...]
 
+_CPU = paddle.CPUPlace()
+
 
 def as_array(tensor: Tensor) -> np.ndarray:
     """The tensor's own memory, unless it is not contiguous."""
@@ -21,7 +23,10 @@ def as_array(tensor: Tensor) -> np.ndarray:
 
 
 def as_tensor(array: np.ndarray) -> Tensor:
-    return paddle.from_dlpack(np.ascontiguousarray(array, np.float32))
+    """The array's own memory, if it is contiguous float32."""
+    # Not from_dlpack: Paddle frees such a tensor under one global lock while it runs Python, so
+    # two threads that free one each can deadlock.
+    return Tensor(value=np.ascontiguousarray(array, np.float32), place=_CPU, zero_copy=True)
 
 
 def _save(ctx: Any, *inputs: Tensor) -> list[np.ndarray]:
