@@ -1,23 +1,29 @@
 """The table of methods, and their options. It imports no Paddle, so that `--help` is quick."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from few_shot.backbones import BackboneOptions
 from few_shot.errors import FewShotError
-from few_shot.options import Options, flag_name, option
+from few_shot.options import Options, OptionsT, flag_name, option
 from few_shot.settings import MAX_LSTM_LAYERS, MAX_STEPS, MAX_WAYS
 
-__all__ = ["BackboneOptions", "MAMLOptions", "MatchingOptions", "ProtoOptions"]
+__all__ = ["BackboneOptions", "BaselineOptions", "MAMLOptions", "MatchingOptions", "ProtoOptions"]
 
 DISTANCES = ("l2", "cosine", "dot")
+
+_MAX_TRAIN_CLASSES = 100_000
+
+
+def _temperature() -> float:
+    return option(1.0, "logits are divided by this", minimum=1e-6)
 
 
 @dataclass(frozen=True)
 class DistanceOptions(Options):
     distance: str = option("l2", "how features are compared", choices=DISTANCES)
-    temperature: float = option(1.0, "distances are divided by this", minimum=1e-6)
+    temperature: float = _temperature()
     learn_scale: bool = option(False, "learn the temperature, starting from --temperature")
 
 
@@ -48,6 +54,17 @@ class MAMLOptions(Options):
     step_losses: bool = option(False, "train on the query loss after every inner step")
 
 
+@dataclass(frozen=True)
+class BaselineOptions(Options):
+    temperature: float = _temperature()
+    train_classes: int = option(
+        0,
+        "outputs of the baseline's pretraining head; train counts them itself",
+        minimum=0,
+        maximum=_MAX_TRAIN_CLASSES,
+    )
+
+
 class Method(NamedTuple):
     title: str
     options: type[Options]
@@ -58,6 +75,7 @@ METHODS = {
     "proto": Method("ProtoNet", ProtoOptions, "few_shot.proto:ProtoNet"),
     "matching": Method("MatchingNet", MatchingOptions, "few_shot.matching:MatchingNet"),
     "maml": Method("MAML", MAMLOptions, "few_shot.maml:MAML"),
+    "baseline": Method("Baseline", BaselineOptions, "few_shot.baseline:Baseline"),
 }
 
 OPTION_CLASSES = [method.options for method in METHODS.values()]
@@ -67,6 +85,10 @@ def method_options(method: str, values: Mapping[str, Any]) -> Options:
     """The options of `method` among `values`. An option of another method is an error."""
     if method not in METHODS:
         raise FewShotError(f"--method must be one of {', '.join(METHODS)}, not {method!r}.")
+    if values.get("method") == "baseline":  # Only the settings of a run name their method.
+        raise FewShotError(
+            "train cannot pretrain the baseline's backbone yet. Train another --method."
+        )
     for name in values:
         owners = [key for key, entry in METHODS.items() if name in entry.options.names()]
         if owners and method not in owners:
@@ -75,3 +97,9 @@ def method_options(method: str, values: Mapping[str, Any]) -> Options:
                 "Leave it out, or change the method."
             )
     return METHODS[method].options.pick(values)
+
+
+def for_training(options: OptionsT, classes: int) -> OptionsT:
+    """`options`, for a model that is to be trained on that many classes."""
+    sized: dict[str, Any] = {"train_classes": classes}
+    return replace(options, **sized) if "train_classes" in options.names() else options

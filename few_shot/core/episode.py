@@ -16,10 +16,16 @@ class Episode(NamedTuple):
     support_labels: Tensor  # one-hot [T,S,K]
     query: Tensor  # [T,Q,C,H,W]
     query_labels: Tensor  # int64 [T,Q]
+    classes: Tensor | None = None  # int64 [T,K]: in training, each way's number among its classes
 
     @classmethod
-    def from_batch(cls, x: Tensor | np.ndarray, n: int, k: int, q: int) -> "Episode":
-        """From [k*(n+q),C,H,W] or [T,k*(n+q),C,H,W]: support, then queries, class by class."""
+    def from_batch(
+        cls, x: Tensor | np.ndarray, n: int, k: int, q: int, labels: np.ndarray | None = None
+    ) -> "Episode":
+        """From [k*(n+q),C,H,W] or [T,k*(n+q),C,H,W]: support, then queries, class by class.
+
+        `labels`, [k*(n+q)] or [T,k*(n+q)], gives each image's number among the training classes.
+        """
         if x.ndim == 4:
             x = x[None]
         if x.ndim != 5 or x.shape[1] != k * (n + q):
@@ -30,7 +36,9 @@ class Episode(NamedTuple):
             )
         classes = np.tile(np.arange(k, dtype=np.int64), (x.shape[0], 1))
         one_hot = np.eye(k, dtype=np.float32)[classes.repeat(n, axis=1)]
-        parts = x[:, : k * n], one_hot, x[:, k * n :], classes.repeat(q, axis=1)
+        parts = [x[:, : k * n], one_hot, x[:, k * n :], classes.repeat(q, axis=1)]
+        if labels is not None:
+            parts.append(labels.reshape(x.shape[:2])[:, : k * n : n].astype(np.int64))
         return cls(
             *(part if isinstance(part, Tensor) else paddle.to_tensor(part) for part in parts)
         )

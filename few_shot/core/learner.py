@@ -1,7 +1,7 @@
 """What every method is: a state learnt from labelled examples, and a classifier that uses it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import paddle
@@ -21,6 +21,12 @@ class Learner(nn.Layer):
 
     # Whether, in `forward`, one query's answer depends on the others. In `classify` it never does.
     transductive = False
+    # Whether `adapt` is plain enough to be part of an exported graph.
+    adapts_in_graph = False
+    # Whether `loss` is that of an ordinary classifier, which needs `Episode.classes`.
+    pretrains = False
+    # The share of the learning rate that a backbone gets if it was trained before.
+    pretrained_rate = 1.0
 
     def __init__(self, encoder: nn.Layer) -> None:
         super().__init__()
@@ -49,6 +55,23 @@ class Learner(nn.Layer):
 
     def require_ways(self, ways: int) -> None:
         """Raise FewShotError if this learner cannot tell that many classes apart."""
+
+    def calibrate(self, logits: Iterable[Tensor], labels: np.ndarray) -> Iterable[Tensor]:
+        """Tune the confidence on validation classes, if the method does so.
+
+        Batches of its logits [T,Q,K], and the queries' classes [Q] -> its logits from now on.
+        """
+        return logits
+
+    def mark_pretrained(self) -> None:
+        """Have every Paddle optimiser move the backbone at `pretrained_rate`."""
+        for weight in self.encoder.parameters():
+            weight.optimize_attr["learning_rate"] = self.pretrained_rate
+
+    def new_parameter(self, shape: list[int], start: nn.initializer.Initializer) -> Tensor:
+        """In the default dtype, which a plain layer's `create_parameter` ignores."""
+        dtype = paddle.get_default_dtype()
+        return self.create_parameter(shape, dtype=dtype, default_initializer=start)
 
     def weights(self) -> dict[str, np.ndarray]:
         """A copy of the parameters and running statistics."""
@@ -83,6 +106,8 @@ class Learner(nn.Layer):
 class MetricLearner(Learner):
     """A method that works on the backbone's features alone."""
 
+    adapts_in_graph = True
+
     def summarise(self, features: Tensor, labels: Tensor) -> State:
         """Learn from features [..., S, F] and their one-hot labels [..., S, K]."""
         raise NotImplementedError
@@ -115,13 +140,13 @@ class DistanceLearner(MetricLearner):
         self.options = options
         if options.learn_scale:
             start = nn.initializer.Constant(-math.log(options.temperature))
-            self.log_scale = self.create_parameter(
-                [1], dtype=paddle.get_default_dtype(), default_initializer=start
-            )
+            self.log_scale = self.new_parameter([1], start)
 
     def similarity(self, x: Tensor, y: Tensor) -> Tensor:
         """[..., X, F] and [..., Y, F] -> [..., X, Y], on the scale of logits."""
-        distances = pairwise_distances(x, y, self.options.distance)
+        return self.as_logits(pairwise_distances(x, y, self.options.distance))
+
+    def as_logits(self, distances: Tensor) -> Tensor:
         if self.options.learn_scale:
             return distances * -self.log_scale.exp()
         return distances * (-1 / self.options.temperature)

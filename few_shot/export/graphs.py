@@ -9,7 +9,7 @@ import paddle.nn.functional as F
 from paddle import Tensor
 
 from few_shot.checkpoints import Card
-from few_shot.core.learner import Learner, MetricLearner, State
+from few_shot.core.learner import Learner, State
 from few_shot.errors import FewShotError
 from few_shot.export.probes import Feed, batches, episodes, invented_images
 from few_shot.export.signatures import SIGNATURES, Signature
@@ -79,7 +79,7 @@ def _classifier(learner: Learner, fit: Fit, sizes: dict[str, int]) -> Graph:
 
 
 def _episode(learner: Learner, card: Card, sizes: dict[str, int]) -> Graph:
-    if not isinstance(learner, MetricLearner):
+    if not learner.adapts_in_graph:
         raise FewShotError(
             f"{METHODS[card.method].title} has no episode graph, since it learns from examples in "
             "a way that a graph cannot hold. Use --graph classifier with --support DIR, "

@@ -7,6 +7,7 @@ from torch import nn
 
 from few_shot.checkpoints.card import Card
 from few_shot.parity.twins.base import Twin
+from few_shot.parity.twins.baseline import BaselineTwin
 from few_shot.parity.twins.conv4 import conv4
 from few_shot.parity.twins.maml import MAMLTwin
 from few_shot.parity.twins.matching import MatchingTwin
@@ -19,6 +20,7 @@ METHOD_TWINS: dict[str, Callable[[nn.Module, int, Any], Twin]] = {
     "proto": ProtoTwin,
     "matching": MatchingTwin,
     "maml": MAMLTwin,
+    "baseline": BaselineTwin,
 }
 
 
