@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
+from typing import TypeVar
 
 from few_shot.errors import FewShotError
 
@@ -15,10 +16,16 @@ IMAGE_SUFFIXES = frozenset(
 )
 _UNREADABLE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jxl", ".svg"})
 
+File = TypeVar("File", bound=PurePath)
+
 
 def list_images(folder: str | os.PathLike[str]) -> list[Path]:
     """The image files in `folder` and below it, in the same order on every platform."""
-    files = list(_walk(Path(folder), ()))
+    return keep_images(list(_walk(Path(folder), ())))
+
+
+def keep_images(files: Sequence[File]) -> list[File]:
+    """Those named like images, with a warning about formats that cannot be read."""
     if unreadable := [file for file in files if file.suffix.lower() in _UNREADABLE_SUFFIXES]:
         log.warning(
             "Passing over %d file(s) such as %s. Convert them to PNG or JPEG to use them.",
@@ -35,17 +42,17 @@ def list_folders(folder: str | os.PathLike[str]) -> list[Path]:
 
 def is_image_name(member: PurePath) -> bool:
     """Whether `list_images` would keep this relative path. For the members of an archive."""
-    return member.suffix.lower() in IMAGE_SUFFIXES and not any(map(_is_clutter, member.parts))
+    return member.suffix.lower() in IMAGE_SUFFIXES and not any(map(is_clutter, member.parts))
 
 
-def _is_clutter(name: str) -> bool:
+def is_clutter(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            kept = [entry for entry in entries if not _is_clutter(entry.name)]
+            kept = [entry for entry in entries if not is_clutter(entry.name)]
     except OSError as error:
         raise FewShotError(
             f"Cannot list the folder {folder}: {error.strerror}. "
