@@ -1,0 +1,1 @@
+"""Our steps against PyTorch's. Run it with `python -m benchmarks.speed`."""

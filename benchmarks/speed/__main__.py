@@ -1,0 +1,62 @@
+"""Time our steps against tuned PyTorch's, and print the tables of docs/performance.md."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+import timeit
+
+import numpy as np
+
+from benchmarks.speed import growth, race
+from benchmarks.speed.workloads import WORKLOADS
+
+PARTS = [*WORKLOADS, "eval", "scaling", "long-run"]
+EVAL = ["eval", "proto-omniglot", "--k-test", "20", "--episodes", "10000"]
+
+
+def matmul_gigaflops() -> float:
+    side = 2048
+    x = np.random.default_rng(0).random((side, side), np.float32)
+    return 2 * side**3 / min(timeit.repeat(lambda: x @ x, number=1, repeat=10)) / 1e9
+
+
+def eval_command(rounds: int) -> str:
+    seconds = []
+    for _ in range(1 + rounds):  # The first may have to fill the caches.
+        start = time.perf_counter()
+        done = subprocess.run([sys.executable, "-m", "few_shot", *EVAL], capture_output=True)
+        if done.returncode:
+            return f"The eval command was not measured. {done.stderr.decode()}"
+        seconds.append(time.perf_counter() - start)
+    return f"`few-shot {' '.join(EVAL)}`: {statistics.median(seconds[1:]):.1f} s"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--quick", action="store_true", help="leave out torch.compile, stock Paddle and float64"
+    )
+    arguments = parser.parse_args()
+
+    results = []
+    if names := [name for name in arguments.only if name in WORKLOADS]:
+        limit = matmul_gigaflops()
+        print(f"NumPy's matmul: {limit:.0f} GFLOP/s\n\n{race.HEADER}")
+        for name in names:
+            results.append(race.race(WORKLOADS[name], arguments.rounds, arguments.quick))
+            print(results[-1].row(limit), flush=True)
+        print("", race.CONTEXT_HEADER, *(result.context_row() for result in results), sep="\n")
+    if "eval" in arguments.only:
+        print("", eval_command(arguments.rounds), sep="\n")
+    if "scaling" in arguments.only:
+        print("", *growth.scaling_table(arguments.rounds), sep="\n")
+    if "long-run" in arguments.only:
+        print("", *growth.long_run_table(), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
