@@ -15,6 +15,8 @@ MAX_WAYS = 10_000
 MAX_STEPS = 1000
 MAX_LSTM_LAYERS = 16
 MAX_THREADS = 256
+# A set of prepared images that is larger than this stays on disk.
+MAX_PIXEL_BYTES_IN_MEMORY = 512 << 20
 
 _APPLICATION = "few-shot-paddle"
 

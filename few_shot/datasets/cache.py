@@ -3,15 +3,17 @@
 import hashlib
 import json
 import logging
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.images import ImageSettings
+from few_shot.datasets.pixel_store import fits_in_memory
 from few_shot.errors import FewShotError
 from few_shot.settings import cache_path
 from few_shot.storage import atomic_path
@@ -41,7 +43,7 @@ def cached_classes(
     classes = build()
     try:
         _write(file, classes)
-    except (FewShotError, SafetensorError) as error:
+    except FewShotError as error:
         log.warning("Going on without a cache, whose folder FEW_SHOT_CACHE sets. %s", error)
     return classes
 
@@ -59,7 +61,11 @@ def file_stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
 
 def _read(file: Path, settings: ImageSettings) -> ClassSet:
     with safe_open(file, "numpy") as stored:
-        header, pixels = stored.metadata(), stored.get_tensor("pixels")
+        header, shape = stored.metadata(), tuple(stored.get_slice("pixels").get_shape())
+        if fits_in_memory(shape):
+            pixels = stored.get_tensor("pixels")
+        else:  # The only tensor ends the file.
+            pixels = np.memmap(file, np.uint8, "r", file.stat().st_size - math.prod(shape), shape)
     counts, names = json.loads(header["counts"]), json.loads(header["names"])
     classes = ClassSet.from_names(pixels, counts, names, settings)
     if classes.fingerprint() != header["fingerprint"]:
@@ -68,10 +74,17 @@ def _read(file: Path, settings: ImageSettings) -> ClassSet:
 
 
 def _write(file: Path, classes: ClassSet) -> None:
-    header = {
+    """A safetensors file, by hand: some releases of the library copy the pixels into memory."""
+    pixels = np.ascontiguousarray(classes.pixels)
+    metadata = {
         "counts": json.dumps(classes.counts.tolist()),
         "names": json.dumps(classes.names),
         "fingerprint": classes.fingerprint(),
     }
-    with atomic_path(file) as partial:
-        save_file({"pixels": classes.pixels}, partial, header)
+    tensor = {"dtype": "U8", "shape": pixels.shape, "data_offsets": [0, pixels.size]}
+    header = json.dumps(
+        {"__metadata__": metadata, "pixels": tensor}, separators=(",", ":")
+    ).encode()
+    with atomic_path(file) as partial, partial.open("wb") as stream:
+        stream.write(len(header).to_bytes(8, "little") + header)
+        stream.write(pixels.data)

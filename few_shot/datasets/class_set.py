@@ -1,4 +1,4 @@
-"""Labelled images in memory: what episodes are drawn from."""
+"""Labelled images, in memory or mapped from disk: what episodes are drawn from."""
 
 import hashlib
 import json
@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from few_shot.datasets.images import ImageSettings, normalise
+from few_shot.datasets.pixel_store import new_pixels
 
 ANGLES = (0, 90, 180, 270)
 
@@ -73,15 +74,18 @@ class ClassSet:
 
     def images(self, indices: np.ndarray | Sequence[int] | int) -> np.ndarray:
         """A model's input for the images at `indices`: float32 [*indices.shape,C,H,W]."""
-        return normalise(self.pixels.take(indices, axis=0), self.settings)
+        return normalise(np.asarray(self.pixels).take(indices, axis=0), self.settings)
 
     def select(self, classes: np.ndarray | Sequence[int]) -> "ClassSet":
         """The classes at these indices, in this order."""
         chosen = np.asarray(classes, np.int64)
         counts = self.counts[chosen]
         shifts = self.starts[chosen] - (np.cumsum(counts) - counts)
+        rows = np.arange(counts.sum()) + np.repeat(shifts, counts)
+        pixels = new_pixels((len(rows), *self.settings.shape))
         return ClassSet(
-            self.pixels[np.arange(counts.sum()) + np.repeat(shifts, counts)],
+            # In its default mode, `take` would build the whole result in memory first.
+            self.pixels.take(rows, axis=0, out=pixels, mode="clip"),
             counts,
             tuple(self.names[index] for index in chosen),
             tuple(self.origins[index] for index in chosen),
@@ -108,7 +112,7 @@ class ClassSet:
 
     def _with_variants(self, pixels_by_suffix: dict[str, np.ndarray]) -> "ClassSet":
         copies = len(pixels_by_suffix)
-        pixels = np.empty((copies * len(self.pixels), *self.settings.shape), np.uint8)
+        pixels = new_pixels((copies * len(self.pixels), *self.settings.shape))
         return replace(
             self,
             pixels=np.concatenate(list(pixels_by_suffix.values()), out=pixels),

@@ -74,7 +74,11 @@ def prepare_pixels(
 
 def normalise(pixels: np.ndarray, settings: ImageSettings) -> np.ndarray:
     """The quick half of `prepare_image`: uint8 [...,C,H,W] to float32 of the same shape."""
-    images = np.divide(pixels, np.float32(255), dtype=np.float32, order="C")
+    return standardise(np.divide(pixels, np.float32(255), dtype=np.float32, order="C"), settings)
+
+
+def standardise(images: np.ndarray, settings: ImageSettings) -> np.ndarray:
+    """Bring float32 [...,C,H,W] from [0, 1] to the model's scale, in place."""
     if settings.style == "photo":
         images -= np.array(IMAGENET_MEAN[settings.channels], np.float32)[:, None, None]
         images /= np.array(IMAGENET_DEVIATION[settings.channels], np.float32)[:, None, None]

@@ -27,22 +27,32 @@ def own_splits(path: Path, split: str, settings: ImageSettings, choice: SplitCho
     """`split` is "standard", or "all" for every class as a test class."""
     with open_container(path) as container:
         found = find_classes(container)
-        known = _describes(choice.stored, container, found)
-        if choice.for_scoring and UNSPLIT in found and not known:
+        stored = _if_made_from(choice.stored or {}, container, found)
+        if choice.for_scoring and UNSPLIT in found and not stored:
             split = UNSPLIT
         if split == UNSPLIT:
             parts = {"test": _large_enough(_pooled(found.values()), choice.min_images)}
-        elif choice.stored and known:
-            parts = _as_stored(found, choice.stored)
+        elif stored:
+            parts = _as_stored(found, stored)
         else:
             large = {part: _large_enough(found[part], choice.min_images) for part in found}
             parts = _completed(path, large, choice)
-        origins = {part: _origins(container, parts.get(part, {})) for part in PARTS}
+        # A class that a run has met keeps its origin, whatever has happened to its files.
+        met = {name: origin for part in stored.values() for name, origin in part.items()}
+        origins = {
+            part: {
+                name: met.get(name) or _origin(container, name, images)
+                for name, images in parts.get(part, {}).items()
+            }
+            for part in PARTS
+        }
 
     def read_part(part: str) -> ClassSet:
         if not parts.get(part):
-            remedy = "Use its test classes" if split == UNSPLIT else f"Add some as {part}/CLASS/"
-            raise FewShotError(f"The {split} split of {path} has no {part} classes. {remedy}.")
+            raise FewShotError(
+                f"{path} has no usable {part} classes in the split {split!r}. "
+                "Add classes or images, or ask for another part or split."
+            )
         if part == "train":  # Shared classes do not matter to a model that learnt elsewhere.
             _require_disjoint(path, parts)
         classes = _read(path, part, parts[part], settings)
@@ -55,20 +65,24 @@ def own_splits(path: Path, split: str, settings: ImageSettings, choice: SplitCho
     return Splits(str(path), split, settings, read_part, class_split=origins, files=files)
 
 
-def _origins(container: Container, classes: Classes) -> dict[str, str]:
+def _origin(container: Container, name: str, images: list[Member]) -> str:
     """Anyone's classes may be called "good" or "0", so a class's first image goes into its origin.
 
     The data set's name would not do: it changes with a copy, and many are called "data".
     """
-    return {name: f"{name}#{content_mark(container, each[0])}" for name, each in classes.items()}
+    return f"{name}#{content_mark(container, images[0])}"
 
 
-def _describes(stored: ClassSplit | None, container: Container, found: Parts) -> bool:
-    """Whether `stored` was made from this data set, which may have moved or grown since."""
-    origins = {origin for part in (stored or {}).values() for origin in part.values()}
-    return bool(origins) and any(
-        origins.intersection(_origins(container, classes).values()) for classes in found.values()
+def _if_made_from(stored: ClassSplit, container: Container, found: Parts) -> ClassSplit:
+    """`stored` if it was made from this data set, which may have moved or grown; else nothing."""
+    is_ours = any(
+        _origin(container, name, classes[name]) == origin
+        for part in stored.values()
+        for name, origin in part.items()
+        for classes in found.values()
+        if name in classes
     )
+    return stored if is_ours else {}
 
 
 def _pooled(parts: Iterable[Classes]) -> Classes:
@@ -87,14 +101,17 @@ def _large_enough(classes: Classes, needed: int) -> Classes:
 
 
 def _as_stored(found: Parts, stored: ClassSplit) -> Parts:
-    pool = _pooled(found.values())
-    names = {name for part in stored.values() for name in part}
-    if others := sorted(pool.keys() - names):
+    """Validation and test folders count as they are now. The other classes go as they went."""
+    given = {part: found[part] for part in ("val", "test") if part in found}
+    pool = found.get(UNSPLIT, found.get("train", {}))
+    dealt = {part: sorted(names) for part, names in stored.items() if part not in given}
+    placed = {name for names in dealt.values() for name in names}
+    if others := sorted(pool.keys() - placed):
         log.warning("Left out, as they are not in the run's split: %s.", some_of(others))
-    if gone := sorted(names - pool.keys()):
+    if gone := sorted(placed - pool.keys()):
         log.warning("These classes of the run's split are gone: %s.", some_of(gone))
-    return {
-        part: {name: pool[name] for name in sorted(stored[part]) if name in pool} for part in stored
+    return given | {
+        part: {name: pool[name] for name in names if name in pool} for part, names in dealt.items()
     }
 
 

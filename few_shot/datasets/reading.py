@@ -10,6 +10,7 @@ from tqdm import tqdm
 from few_shot.datasets.cache import cached_classes, file_stamps
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.images import ImageSettings, prepare_pixels
+from few_shot.datasets.pixel_store import new_pixels
 
 Item = TypeVar("Item")
 
@@ -22,7 +23,7 @@ def read_classes(
 ) -> ClassSet:
     """Call `pixels_of`, which gives uint8 [C,H,W], on every item, under a progress bar."""
     items = [item for members in items_by_class.values() for item in members]
-    pixels = np.empty((len(items), *settings.shape), np.uint8)
+    pixels = new_pixels((len(items), *settings.shape))
     with tqdm(items, title, unit=" images", leave=False, disable=None) as progress:
         for index, item in enumerate(progress):
             pixels[index] = pixels_of(item)

@@ -21,7 +21,8 @@ def report_parts(splits: Splits, parts: Mapping[str, ClassSet]) -> None:
     if not splits.files:
         return
     for part, classes in parts.items():
-        listed = _with_counts(dict(zip(classes.names, classes.counts.tolist(), strict=True)))
+        counts = dict(zip(classes.names, classes.counts.tolist(), strict=True))
+        listed = _with_counts(counts)
         line = f"{part}: {len(classes)} classes, {len(classes.pixels)} images: {listed}"
         log.info("%s", textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False))
     if pairs := _shared_images(splits, parts):
