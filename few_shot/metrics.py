@@ -50,7 +50,7 @@ def metric_functions(metrics: Iterable[str | Metric] | None) -> dict[str, Metric
 
 
 def half_width_95(values: np.ndarray) -> float:
-    """Half the width of the 95% interval of the mean of `values` [N], which lie in [0, 1]."""
+    """Half the width of the 95% interval of the mean of `values` [N]; 1 for a single one."""
     if len(values) < 2:
         return 1.0  # One value says nothing about the spread.
     return 1.96 * float(np.std(values, ddof=1)) / math.sqrt(len(values))

@@ -15,6 +15,8 @@ MAX_WAYS = 10_000
 MAX_STEPS = 1000
 MAX_LSTM_LAYERS = 16
 MAX_THREADS = 256
+# In the episodes of one epoch or one evaluation, whose indices are held in memory together.
+MAX_IMAGES_DRAWN = 50_000_000
 # A set of prepared images that is larger than this stays on disk.
 MAX_PIXEL_BYTES_IN_MEMORY = 512 << 20
 

@@ -8,6 +8,7 @@ from few_shot.callbacks.evaluation import EvaluateMetrics
 from few_shot.callbacks.learning_rate import LearningRateScheduler, ReduceLROnPlateau
 from few_shot.callbacks.progress import ProgressBarLogger
 from few_shot.callbacks.stopping import EarlyStopping
+from few_shot.callbacks.visualdl_log import VisualDLLogger
 
 __all__ = [
     "CSVLogger",
@@ -20,4 +21,5 @@ __all__ = [
     "ModelCheckpoint",
     "ProgressBarLogger",
     "ReduceLROnPlateau",
+    "VisualDLLogger",
 ]

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from few_shot.errors import FewShotError
-
-# The indices of one draw are held in memory together.
-MAX_IMAGES_DRAWN = 50_000_000
+from few_shot.settings import MAX_IMAGES_DRAWN
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,10 @@ _FEATURES_A_BATCH = 1 << 20
 
 @dataclass(frozen=True)
 class Scores:
-    """For E episodes: each query's `predictions` [E,Q], and `accuracies` and mean `losses` [E]."""
+    """For E episodes: `predictions` and `query_losses` [E,Q]; `accuracies` and `losses` [E]."""
 
     predictions: np.ndarray
+    query_losses: np.ndarray
     accuracies: np.ndarray
     losses: np.ndarray
 
@@ -50,8 +51,8 @@ def score_episodes(
             logits = batch.numpy()
             predictions.append(logits.argmax(-1))
             losses.append(_cross_entropy(logits, labels, predictions[-1]))
-    predicted = np.concatenate(predictions)
-    return Scores(predicted, (predicted == labels).mean(-1), np.concatenate(losses))
+    predicted, query_losses = np.concatenate(predictions), np.concatenate(losses)
+    return Scores(predicted, query_losses, (predicted == labels).mean(-1), query_losses.mean(-1))
 
 
 def _logits_from_images(
@@ -102,7 +103,7 @@ def _batches(items: np.ndarray, size: int, unit: str, progress: bool) -> Iterato
 
 
 def _cross_entropy(logits: np.ndarray, labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Each episode's mean loss [T], from `logits` [T,Q,K], `labels` [Q] and the argmax [T,Q]."""
+    """Each query's loss [T,Q], from `logits` [T,Q,K], `labels` [Q] and the argmax [T,Q]."""
     highest = np.take_along_axis(logits, predicted[..., None], -1)
     # The argmax finds any NaN, which would otherwise pass for an answer.
     if not np.isfinite(highest).all():
@@ -113,4 +114,4 @@ def _cross_entropy(logits: np.ndarray, labels: np.ndarray, predicted: np.ndarray
     shifted = logits - highest
     right = shifted[:, np.arange(len(labels)), labels]
     # Below this the exponential is too small to count, and slow to compute.
-    return (np.log(np.exp(np.maximum(shifted, -60)).sum(-1)) - right).mean(-1)
+    return np.log(np.exp(np.maximum(shifted, -60)).sum(-1)) - right

@@ -19,6 +19,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--dtype", choices=("float32", "float64"), default="float32", help="to compute in"
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument(
+        "--report", metavar="FILE", help="also write an HTML page with plots and the worst mistakes"
+    )
     cli.add_option_flags(parser, "protocol", [EvalOptions])
     add_model_arguments(parser)
     cli.add_option_flags(parser, "hardware", [Runtime])
@@ -26,12 +29,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    from few_shot.eval.trial import evaluate_model
+    from few_shot.eval.trial import evaluate_loaded
 
-    settings = cli.given_options(arguments, [EvalOptions, Runtime])
-    with Runtime.pick(settings).applied():  # The model must be made on the device.
-        model = model_from_arguments(arguments, arguments.dtype)
-    score = evaluate_model(model, data=arguments.data, verbose=True, **settings)
+    score = evaluate_loaded(
+        lambda: model_from_arguments(arguments, arguments.dtype),
+        arguments.model,
+        cli.given_options(arguments, [EvalOptions, Runtime]),
+        arguments.data,
+        arguments.report,
+        verbose=True,
+    )
     print(json.dumps(score) if arguments.json else describe_score(score))
 
 

@@ -6,6 +6,20 @@ from typing import Any
 
 def describe_score(score: Mapping[str, Any]) -> str:
     """Two lines: the accuracy with its interval, and the whole protocol."""
+    return _describe(score, f"+/- {score['ci95']:.2%} (95% interval)")
+
+
+def describe_seeds(summary: Mapping[str, Any]) -> str:
+    """A line for each seed, then their mean with the deviation between them, and the protocol."""
+    lines = [
+        f"Seed {run['seed']}: {run['accuracy']:.2%} +/- {run['ci95']:.2%} (95% interval)"
+        for run in summary["runs"]
+    ]
+    spread = f"(mean of {len(lines)} seeds; standard deviation {summary['deviation']:.2%})"
+    return "\n".join([*lines, _describe(summary, spread)])
+
+
+def _describe(score: Mapping[str, Any], spread: str) -> str:
     protocol = [
         score["dataset"],
         f"{score['split']} split",
@@ -18,5 +32,5 @@ def describe_score(score: Mapping[str, Any]) -> str:
     ]
     return (
         f"{score['ways']}-way {score['shots']}-shot accuracy: {score['accuracy']:.2%} "
-        f"+/- {score['ci95']:.2%} (95% interval)\nProtocol: {', '.join(protocol)}"
+        f"{spread}\nProtocol: {', '.join(protocol)}"
     )

@@ -1,20 +1,23 @@
 """Scoring a model on unseen classes, under a stated protocol."""
 
 import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from few_shot.callbacks.base import Logs
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.loading import load_model
 from few_shot.checkpoints.model import Model
 from few_shot.core.drawing import EpisodeDrawer
 from few_shot.core.runtime import Runtime
-from few_shot.core.scoring import score_episodes
+from few_shot.core.scoring import Scores, score_episodes
 from few_shot.datasets.catalogue import load_splits
 from few_shot.datasets.class_set import ClassSet
 from few_shot.errors import FewShotError
 from few_shot.eval.options import EvalOptions, head_defaults
+from few_shot.eval.reporting import report_file, training_history
 from few_shot.metrics import half_width_95
 
 
@@ -22,23 +25,49 @@ def evaluate_model(
     model: str | os.PathLike[str] | Model,
     *,
     data: str | os.PathLike[str] | None = None,
+    report: str | os.PathLike[str] | None = None,
     verbose: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
     """What `few-shot eval --json` prints, for a model file, run folder, published name or `Model`.
 
     `settings` are the command's flags, as in `k_test=20`. To change the method's options or the
-    dtype, pass what `load_model` returns.
+    dtype, pass what `load_model` returns. `report` names an HTML file to write.
     """
+    return evaluate_loaded(
+        lambda: model if isinstance(model, Model) else load_model(model),
+        model,
+        settings,
+        data,
+        report,
+        verbose,
+    )
+
+
+def evaluate_loaded(
+    load: Callable[[], Model],
+    source: object,
+    settings: dict[str, Any],
+    data: str | os.PathLike[str] | None,
+    report: str | os.PathLike[str] | None,
+    verbose: bool,
+) -> dict[str, Any]:
+    """As `evaluate_model`. `load` opens `source`, once the device is set."""
     known = [*EvalOptions.names(), *Runtime.names()]
     if unknown := sorted(set(settings) - set(known)):
         raise FewShotError(f"There is no setting {unknown[0]}. Use: {', '.join(known)}.")
     with Runtime.pick(settings).applied():
-        loaded = model if isinstance(model, Model) else load_model(model)
+        loaded = load()
         options = EvalOptions.pick(_defaults(loaded.card, settings) | settings)
         splits = load_splits(options.dataset, options.split, loaded.card.images, data)
         classes = splits.part(options.part, rotate=not options.within_alphabet)
-        return Trial(loaded, classes, options).run(verbose)
+        trial = Trial(loaded, classes, options)
+        if report is None:
+            return trial.summary(trial.run(verbose))
+        with report_file(report) as partial:
+            scores = trial.run(verbose)
+            partial.write_bytes(trial.page(scores, *training_history(loaded.card, source)))
+        return trial.summary(scores)
 
 
 class Trial:
@@ -63,10 +92,21 @@ class Trial:
         self.model, self.classes, self.options = model, classes, options
         self.episodes = drawer.draw(np.random.default_rng(options.seed), options.episodes)
 
-    def run(self, progress: bool = False) -> dict[str, Any]:
-        """The score of the model's present weights, with the whole protocol."""
+    def run(self, progress: bool = False) -> Scores:
+        """Score the model's present weights."""
+        learner, shape = self.model.learner, self.options.shape
+        return score_episodes(learner, self.classes, self.episodes, shape, progress)
+
+    def page(self, scores: Scores, history: Sequence[Logs], epoch: int | None) -> bytes:
+        """The HTML report. The model's weights are those of `epoch` in `history`."""
+        from few_shot.report.page import render_page  # Matplotlib and scikit-learn take a while.
+
+        score = self.summary(scores)
+        return render_page(self.model, self.classes, self.episodes, scores, score, history, epoch)
+
+    def summary(self, scores: Scores) -> dict[str, Any]:
+        """The means, with the whole protocol."""
         learner, options = self.model.learner, self.options
-        scores = score_episodes(learner, self.classes, self.episodes, options.shape, progress)
         return {
             "accuracy": float(scores.accuracies.mean()),
             "ci95": half_width_95(scores.accuracies),

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from few_shot.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from few_shot.train.job import train
     from few_shot.train.loop import batch_metrics, fit, gradient_step
-    from few_shot.train.run import train
 
 __all__ = ["batch_metrics", "fit", "gradient_step", "train"]
 
 __getattr__ = lazy_names(
-    __name__, {"batch_metrics": ".loop", "fit": ".loop", "gradient_step": ".loop", "train": ".run"}
+    __name__, {"batch_metrics": ".loop", "fit": ".loop", "gradient_step": ".loop", "train": ".job"}
 )

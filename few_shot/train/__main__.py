@@ -11,9 +11,9 @@ from collections.abc import Sequence
 
 from few_shot import cli
 from few_shot.core.runtime import Runtime
-from few_shot.eval.summary import describe_score
+from few_shot.eval.summary import describe_score, describe_seeds
 from few_shot.methods import OPTION_CLASSES, BackboneOptions
-from few_shot.train.options import Shorthands, TrainOptions
+from few_shot.train.options import Outputs, Shorthands, TrainOptions
 from few_shot.train.plan import SETTING_CLASSES
 
 
@@ -25,21 +25,29 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--resume", action="store_true", help="go on with the run in that folder, if there is one"
     )
+    parser.add_argument(
+        "--seeds",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="one run for each seed, in DIR/seed-N, and their mean and deviation",
+    )
     parser.add_argument("--data", metavar="DIR", help="DATA_PATH (default: FEW_SHOT_DATA)")
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
     cli.add_option_flags(parser, "training (the recipe gives the defaults)", [TrainOptions])
     cli.add_option_flags(parser, "shorthands", [Shorthands])
     cli.add_option_flags(parser, "the method and its backbone", [*OPTION_CLASSES, BackboneOptions])
+    cli.add_option_flags(parser, "outputs", [Outputs])
     cli.add_option_flags(parser, "hardware", [Runtime])
     words = list(sys.argv[1:] if argv is None else argv)
     return cli.run(parser, functools.partial(_train, words), words)
 
 
 def _train(words: list[str], arguments: argparse.Namespace) -> int:
-    from few_shot.train.run import train
+    from few_shot.train.job import train
     from few_shot.train.signals import StopSignals
 
-    settings = cli.given_options(arguments, [*SETTING_CLASSES, Runtime])
+    settings = cli.given_options(arguments, [*SETTING_CLASSES, Outputs, Runtime])
     out = arguments.out or TrainOptions.pick(settings).default_folder
     signals = StopSignals()
     try:
@@ -47,6 +55,7 @@ def _train(words: list[str], arguments: argparse.Namespace) -> int:
             results = train(
                 out=out,
                 resume=arguments.resume,
+                seeds=arguments.seeds,
                 data=arguments.data,
                 callbacks=[signals],
                 **settings,
@@ -58,6 +67,8 @@ def _train(words: list[str], arguments: argparse.Namespace) -> int:
         return 128 + (signals.received or 2)
     if arguments.json:
         print(json.dumps(results))
+    elif arguments.seeds:
+        print(describe_seeds(results))
     else:
         print(f"Best epoch: {results['best_epoch']} of {results['epochs']}, saved in {out}")
         print(describe_score(results))

@@ -26,7 +26,8 @@ class RunFolder:
         self.path = Path(path)
         self.last, self.best = self.path / "last.safetensors", self.path / "best.safetensors"
         self.log, self.results = self.path / "log.csv", self.path / "results.json"
-        self._files = self.last, self.best, self.log, self.results
+        self.report, self.visualdl = self.path / "report.html", self.path / "visualdl"
+        self._files = self.last, self.best, self.log, self.results, self.report
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -76,7 +77,13 @@ class RunFolder:
     def write_log(self, state: RunState) -> None:
         write_csv(self.log, state.history)
 
+    def discard_results(self) -> None:
+        """Remove what describes the run as it was before it was extended."""
+        self.report.unlink(missing_ok=True)
+        self.results.unlink(missing_ok=True)
+
     def write_results(self, results: dict[str, Any]) -> None:
+        self.report.unlink(missing_ok=True)  # A report never stands beside newer results.
         write_atomically(self.results, (json.dumps(results, indent=2) + "\n").encode())
 
     def stored_results(self, state: RunState) -> dict[str, Any] | None:

@@ -51,7 +51,7 @@ class RunKeeper(Callback):
             state.best_weights = state.weights
 
         save_state(state, self.model, self._folder.last)
-        self._folder.results.unlink(missing_ok=True)  # Those of a run that is now extended.
+        self._folder.discard_results()
         if is_best:
             self._folder.write_best(state)
         self._folder.write_log(state)

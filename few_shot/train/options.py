@@ -95,6 +95,14 @@ class TrainOptions(Options):
 
 
 @dataclass(frozen=True)
+class Outputs(Options):
+    """What else a run writes. These are not stored, and may change when it resumes."""
+
+    report: bool = option(True, "write report.html at the end (default: True)")
+    visualdl: bool = option(False, "log the curves for `visualdl --logdir DIR`")
+
+
+@dataclass(frozen=True)
 class Shorthands(Options):
     """Flags of the reference's MAML script, each of which stands for some of the above."""
 

@@ -3,16 +3,15 @@
 import logging
 import os
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from few_shot.callbacks import Callback
+from few_shot.callbacks import Callback, VisualDLLogger
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.model import new_model
 from few_shot.core.learner import MetricLearner
-from few_shot.core.runtime import Runtime
 from few_shot.datasets.catalogue import find_source, load_splits
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.splits import PARTS
@@ -20,13 +19,14 @@ from few_shot.errors import FewShotError
 from few_shot.eval.trial import Trial
 from few_shot.methods import METHODS
 from few_shot.options import flag_name
+from few_shot.storage import write_atomically
 from few_shot.train.episodes import TrainingEpisodes
 from few_shot.train.folder import RunFolder
 from few_shot.train.keeper import RunKeeper
 from few_shot.train.loop import fit
 from few_shot.train.optimiser import new_optimiser
-from few_shot.train.options import TrainOptions
-from few_shot.train.plan import new_plan, resumed_plan, unknown_settings, within_classes
+from few_shot.train.options import Outputs
+from few_shot.train.plan import new_plan, resumed_plan, within_classes
 from few_shot.train.schedules import steering_callbacks
 from few_shot.train.state import RunState
 from few_shot.train.steps import accuracy, episode_step, with_labels
@@ -39,43 +39,42 @@ PathLike = str | os.PathLike[str]
 Parts = dict[str, ClassSet]
 
 
-def train(
-    *,
-    out: PathLike | None = None,
-    resume: bool = False,
-    data: PathLike | None = None,
-    callbacks: Iterable[Callback] = (),
-    verbose: bool = True,
-    **settings: Any,
-) -> dict[str, Any]:
-    """Do what `few-shot train` does, and return the contents of `results.json`.
+class Context(NamedTuple):
+    """How a run is carried out, as against the settings that decide its result."""
 
-    `settings` are the command's flags, as in `train(method="maml", order=2, epochs=5)`.
-    `callbacks` run after validation and before the checkpoint; the numbers they log are kept.
-    """
-    given = {name: value for name, value in settings.items() if name not in Runtime.names()}
-    if unknown := unknown_settings(given):
-        raise FewShotError(f"There is no setting {unknown[0]}. See `few-shot train --help`.")
-    folder = RunFolder(out or TrainOptions.pick(given).default_folder)
-    with Runtime.pick(settings).applied(), ExitStack() as held:
-        stored = None
+    resume: bool
+    data: PathLike | None
+    callbacks: list[Callback]
+    verbose: bool
+    outputs: Outputs
+
+
+def train_in(folder: RunFolder, given: Mapping[str, Any], context: Context) -> dict[str, Any]:
+    """Start or finish the run in `folder`, and return its results."""
+    with ExitStack() as held:
+        stored, data = None, context.data
         # A folder is only made once the checks have passed, so that bad input leaves nothing.
         if existed := os.path.lexists(folder.path):
             held.enter_context(folder.locked())
-            stored = folder.stored_state(resume)
-        run = _Run(*(_resume(stored, given, data) if stored else _start(given, data)), folder)
+            stored = folder.stored_state(context.resume)
+        state, parts = _resume(stored, given, data) if stored else _start(given, data)
+        run = _Run(state, parts, folder, context)
         if not existed:
             held.enter_context(folder.locked())
             folder.stored_state(resume=False)  # Another run may have come and gone meanwhile.
-        run.train(callbacks, verbose)
-        return folder.stored_results(run.state) or run.test(verbose)
+        run.train()
+        lacks_report = context.outputs.report and not folder.report.exists()
+        return (None if lacks_report else folder.stored_results(state)) or run.test()
 
 
 class _Run:
     """The model and its episodes. Making one refuses what the data or the model cannot do."""
 
-    def __init__(self, state: RunState, parts: Parts, folder: RunFolder) -> None:
+    def __init__(self, state: RunState, parts: Parts, folder: RunFolder, context: Context) -> None:
         self.state, self._folder, options = state, folder, state.plan.training
+        self._context, self._callbacks = context, list(context.callbacks)
+        if context.outputs.visualdl:
+            self._callbacks.append(VisualDLLogger(folder.visualdl, state.history))
         model = new_model(state.card, options.seed, options.dtype)
         model.learner.require_ways(max(options.k_train, options.k_val))
         if options.take_turns and not isinstance(model.learner, MetricLearner):
@@ -90,7 +89,7 @@ class _Run:
         self._validation = Validation(parts["val"], options)
         self._trial = Trial(model, parts["test"], state.plan.test)
 
-    def train(self, callbacks: Iterable[Callback], verbose: bool) -> None:
+    def train(self) -> None:
         options, done = self.state.plan.training, len(self.state.history)
         if done:
             _log.info(f"Resuming {self._folder.path} after epoch {done} of {options.epochs}.")
@@ -110,17 +109,18 @@ class _Run:
             dataloader=self._episodes,
             prepare_batch=with_labels,
             metrics=[accuracy],
-            callbacks=[self._episodes, self._validation, *steering, *callbacks, keeper],
-            verbose=verbose,
+            callbacks=[self._episodes, self._validation, *steering, *self._callbacks, keeper],
+            verbose=self._context.verbose,
             fit_function=episode_step,
             fit_function_kwargs={"take_turns": options.take_turns},
             first_epoch=done + 1,
         )
 
-    def test(self, verbose: bool) -> dict[str, Any]:
+    def test(self) -> dict[str, Any]:
         state = self.state
         self._learner.load_weights(state.best_weights)
-        results = self._trial.run(verbose) | {
+        scores = self._trial.run(self._context.verbose)
+        results = self._trial.summary(scores) | {
             "best_epoch": state.best["epoch"],
             "val_accuracy": state.best["val_accuracy"],
             "epochs": len(state.history),
@@ -128,6 +128,10 @@ class _Run:
             "settings": state.plan.values(),
         }
         self._folder.write_results(results)
+        if self._context.outputs.report:
+            page = self._trial.page(scores, state.history, state.best["epoch"])
+            write_atomically(self._folder.report, page)
+            _log.info(f"Wrote {self._folder.report}.")
         return results
 
 
@@ -150,7 +154,7 @@ def _start(given: Mapping[str, Any], data: PathLike | None) -> tuple[RunState, P
         trained_on=tuple(sorted(set(parts["train"].origins))),
         command=shlex.join(["few-shot", "train", *flags]),
     )
-    card, weights = borrow_backbone(options.init, card) if options.init else (card, {})
+    card, weights = borrow_backbone(options.init, card, parts) if options.init else (card, {})
     fingerprints = {name: parts[name].fingerprint() for name in PARTS}
     return RunState(card, plan, fingerprints, weights=weights), parts
 

@@ -63,7 +63,7 @@ def test_validation_is_eval_on_the_validation_classes(tmp_path):
 def test_the_cards_command_makes_the_same_model_and_another_seed_does_not(tmp_path):
     train(out=tmp_path / "a", **TINY | {"epochs": 1})
     train(out=tmp_path / "a", resume=True, epochs=2)
-    words = load_model(tmp_path / "a").card.command.split()[2:]
+    words = [*load_model(tmp_path / "a").card.command.split()[2:], "--report", "False"]
     assert main([*words, "--out", str(tmp_path / "b")]) == 0
     assert main([*words, "--out", str(tmp_path / "c"), "--seed", "1"]) == 0
     assert bits(tmp_path / "a") == bits(tmp_path / "b") != bits(tmp_path / "c")
@@ -93,7 +93,8 @@ def test_the_references_maml_flags_and_the_default_folder(tmp_path, monkeypatch,
     words = (
         "--method maml --dataset glyphs --width 4 --test-episodes 2 --dtype float64 "
         "--n 2 --k 3 --q 1 --order 1 --inner-train-steps 1 --inner-val-steps 1 --inner-lr 0.1 "
-        "--meta-lr 0.01 --meta-batch-size 2 --epochs 1 --epoch-len 1 --eval-batches 1"
+        "--meta-lr 0.01 --meta-batch-size 2 --epochs 1 --epoch-len 1 --eval-batches 1 "
+        "--report False"
     )
     assert main(words.split()) == 0
     printed = capsys.readouterr().out

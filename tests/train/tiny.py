@@ -16,6 +16,7 @@ TINY = {
     "q_val": 2,
     "val_episodes": 4,
     "test_episodes": 3,
+    "report": False,
 }
 
 VARIANTS = {

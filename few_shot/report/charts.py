@@ -1,0 +1,55 @@
+"""The plots, as SVG. Class names stay out of them: Matplotlib would read `$` as mathematics."""
+
+import io
+from collections.abc import Sequence
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from few_shot.callbacks.base import Logs
+from few_shot.report.markup import Markup, embedded_image
+
+COLOURS = [matplotlib.colors.to_hex(matplotlib.colormaps["tab10"](index)) for index in range(10)]
+
+
+def curve(history: Sequence[Logs], name: str, best_epoch: int | None) -> Markup:
+    """The figure `name` and its validation twin, by epoch."""
+    axes = Figure((4.8, 3.2), layout="constrained").subplots()
+    epochs = [logs["epoch"] for logs in history]
+    for key, label in (name, "training"), (f"val_{name}", "validation"):
+        axes.plot(epochs, [logs.get(key, np.nan) for logs in history], ".-", label=label)
+    if best_epoch:
+        axes.axvline(best_epoch, color="grey", linestyle=":", label="this model")
+    axes.set(xlabel="epoch", title=name.capitalize())
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if name == "accuracy":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    axes.legend(frameon=False)
+    return _as_image(axes, f"Training and validation {name} by epoch")
+
+
+def scatter(points: np.ndarray, labels: np.ndarray) -> Markup:
+    """`points` [N,2] in the colours of their `labels` [N], with each label's number, from 1."""
+    axes = Figure((4.8, 4.8), layout="constrained").subplots()
+    axes.scatter(*points.T, s=22, c=[COLOURS[label] for label in labels], alpha=0.8, linewidths=0)
+    for label in np.unique(labels):
+        own = points[labels == label]
+        central = own[np.abs(own - np.median(own, axis=0)).sum(1).argmin()]
+        axes.annotate(str(label + 1), central, (7, 7), textcoords="offset points", weight="bold")
+    axes.margins(0.08)
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set_color("lightgrey")
+    return _as_image(axes, "t-SNE plot of the features of some classes")
+
+
+def _as_image(axes: Axes, alt: str) -> Markup:
+    file, figure = io.BytesIO(), axes.get_figure()
+    assert isinstance(figure, Figure)
+    with matplotlib.rc_context({"svg.hashsalt": "few-shot"}):  # The same bytes every time.
+        figure.savefig(file, format="svg", metadata={"Date": None})
+    return embedded_image(file.getvalue(), "svg+xml", alt, "chart")

@@ -1,0 +1,62 @@
+"""The same run from several seeds, to tell a real gain from luck."""
+
+import json
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from few_shot.errors import FewShotError
+from few_shot.storage import write_atomically
+from few_shot.train.folder import RunFolder
+from few_shot.train.options import TrainOptions
+from few_shot.train.plan import resumed_plan
+
+Results = dict[str, Any]
+
+_OF_ONE_RUN = ("accuracy", "ci95", "loss", "val_accuracy", "best_epoch", "epochs", "seconds")
+
+
+def train_seeds(
+    train_one: Callable[[Path, Mapping[str, Any]], Results],
+    seeds: Sequence[int],
+    out: Path,
+    given: Mapping[str, Any],
+    resume: bool,
+) -> Results:
+    """Call `train_one(folder, settings)` for each seed, and write and return the summary."""
+    for seed in seeds:
+        TrainOptions(seed=seed)
+    if "seed" in given:
+        raise FewShotError("--seed and --seeds exclude each other. Leave one of them out.")
+    if len(set(seeds)) < max(len(seeds), 2):
+        raise FewShotError("--seeds needs two or more seeds, all different, as in --seeds 0 1 2.")
+    if RunFolder(out).last.exists():
+        raise FewShotError(f"{out} holds a single run. Choose another --out for --seeds.")
+    settings = _shared_settings(out, given, resume)
+    runs = [train_one(out / f"seed-{seed}", {**settings, "seed": seed}) for seed in seeds]
+    summary = _summarise(runs)
+    write_atomically(out / "seeds.json", (json.dumps(summary, indent=2) + "\n").encode())
+    return summary
+
+
+def _shared_settings(out: Path, given: Mapping[str, Any], resume: bool) -> Mapping[str, Any]:
+    """Seeds that have not begun take the settings of those that have, not the defaults."""
+    folders = (RunFolder(path) for path in sorted(out.glob("seed-*")))
+    plans = [state.plan for folder in folders if (state := folder.stored_state(resume))]
+    if not plans:
+        return given
+    return resumed_plan(max(plans, key=lambda plan: plan.training.epochs), given).values()
+
+
+def _summarise(runs: Sequence[Results]) -> Results:
+    summary = {key: value for key, value in runs[0].items() if key not in _OF_ONE_RUN}
+    summary["settings"] = {key: x for key, x in summary["settings"].items() if key != "seed"}
+    for prefix in "", "val_":
+        accuracies = [run[f"{prefix}accuracy"] for run in runs]
+        summary[f"{prefix}accuracy"] = statistics.fmean(accuracies)
+        summary[f"{prefix}deviation"] = statistics.stdev(accuracies)
+    summary["runs"] = [
+        {"seed": run["settings"]["seed"], **{key: run[key] for key in _OF_ONE_RUN}} for run in runs
+    ]
+    return summary
