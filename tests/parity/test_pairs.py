@@ -1,0 +1,63 @@
+"""Paddle on a `.pdparams` file, against PyTorch on the `.pth` file of the same weights."""
+
+import numpy as np
+import pytest
+import torch
+
+from few_shot.checkpoints import load_model
+from few_shot.methods import DISTANCES
+from few_shot.ops import fused
+from few_shot.parity.learners import check_pair
+from tests.parity.make_files import FILES, NETWORKS, write_pair
+
+ONE_SHOT, SEVERAL_SHOTS = (1, 1), (2, 3)
+
+CASES = [
+    *(
+        (name, shots, {"distance": distance})
+        for name in ("proto_grey", "matching_grey")
+        for distance in DISTANCES
+        for shots in (ONE_SHOT, SEVERAL_SHOTS)
+    ),
+    ("proto_colour", ONE_SHOT, {}),
+    ("matching_colour", SEVERAL_SHOTS, {}),
+    ("fce1_grey", ONE_SHOT, {"distance": "cosine"}),
+    ("fce1_grey", SEVERAL_SHOTS, {"distance": "l2"}),
+    ("fce2_grey", ONE_SHOT, {"distance": "l2"}),
+    ("fce2_grey", SEVERAL_SHOTS, {"distance": "cosine"}),
+    *(
+        ("maml_grey", shots, {"order": order, "inner_train_steps": steps, "inner_val_steps": steps})
+        for order in (1, 2)
+        for steps, shots in ((1, SEVERAL_SHOTS), (3, (1, 1, 1)))
+    ),
+    ("maml_colour", ONE_SHOT, {"order": 2}),
+]
+
+
+def case_name(value):
+    parts = value.values() if isinstance(value, dict) else value
+    return value if isinstance(value, str) else "_".join(map(str, parts))
+
+
+@pytest.mark.parametrize(("name", "shots", "options"), CASES, ids=case_name)
+def test_a_pair_agrees_at_every_stage(name, shots, options, monkeypatch):
+    calls, kernels = [], fused.conv_blocks
+    monkeypatch.setattr(fused, "conv_blocks", lambda *given: calls.append(1) or kernels(*given))
+    model = load_model(FILES / f"{name}.pdparams", **options)
+    report = check_pair(model, torch.load(FILES / f"{name}.pth", weights_only=True), shots)
+    assert report, str(report)
+    assert bool(calls) == (NETWORKS[name].width == 32)
+    assert {(row.mode, row.stage) for row in report.rows} >= {
+        ("eval", "logits"),
+        ("train", "logits"),
+        ("train", "gradients"),
+    }
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_the_script_makes_the_committed_weights(name, tmp_path):
+    write_pair(name, tmp_path)
+    paths = [folder / (name + end) for folder in (FILES, tmp_path) for end in (".pth", ".pdparams")]
+    first, *others = (load_model(path).learner.weights() for path in paths)
+    for weights in others:
+        np.testing.assert_equal(weights, first)
