@@ -6,7 +6,8 @@ from few_shot.lazy import lazy_names
 
 if TYPE_CHECKING:
     from few_shot.predict.classifier import Classifier
+    from few_shot.predict.holdout import leave_one_out
 
-__all__ = ["Classifier"]
+__all__ = ["Classifier", "leave_one_out"]
 
-__getattr__ = lazy_names(__name__, {"Classifier": ".classifier"})
+__getattr__ = lazy_names(__name__, {"Classifier": ".classifier", "leave_one_out": ".holdout"})

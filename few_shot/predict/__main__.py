@@ -14,6 +14,7 @@ from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
 from few_shot.predict.layout import read_layout
 from few_shot.predict.output import Output
+from few_shot.predict.rejection import check_threshold
 from few_shot.predict.rows import Row, csv_writer, json_writer, table_writer
 from few_shot.predict.sources import find_queries
 
@@ -34,6 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--support", metavar="DIR", required=True, help="the examples, as DIR/CLASS/IMAGE"
     )
     parser.add_argument("--top", metavar="N", type=int, help="give the N likeliest classes")
+    parser.add_argument(
+        "--reject", metavar="P", type=float, help='answer "unknown" below this probability'
+    )
     parser.add_argument("--invert", action="store_true", help="the images are white on black")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     parser.add_argument("--csv", metavar="FILE", type=Path, help="write CSV in place of the table")
@@ -48,6 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _predict(arguments: argparse.Namespace) -> int:
     if arguments.top is not None and arguments.top < 1:
         raise FewShotError(f"--top must be at least 1, not {arguments.top}.")
+    check_threshold(arguments.reject)
     if arguments.csv:
         _check_csv_target(arguments.csv)
     # Before Paddle loads, so that a wrong path is reported at once.
@@ -57,7 +62,8 @@ def _predict(arguments: argparse.Namespace) -> int:
     from few_shot.predict.classifier import Classifier
 
     with Runtime.pick(vars(arguments)).applied():
-        classifier = Classifier(model_from_arguments(arguments), invert=arguments.invert)
+        model = model_from_arguments(arguments)
+        classifier = Classifier(model, invert=arguments.invert, reject=arguments.reject)
         failures = _write_answers(classifier.fit(examples, labels), queries, arguments)
     if arguments.csv:
         log.info("Wrote %d row(s) to %s.", len(queries), arguments.csv)
@@ -85,17 +91,20 @@ def _write_answers(
 
     classes, output = classifier.classes_.tolist(), Output(sys.stdout)
     top, failures = min(arguments.top or 1, len(classes)), 0
+    rejecting = classifier.reject is not None
     with ExitStack() as stack:
-        writers = [stack.enter_context(csv_writer(arguments.csv, top))] if arguments.csv else []
+        writers = []
+        if arguments.csv:
+            writers.append(stack.enter_context(csv_writer(arguments.csv, top, rejecting)))
         if arguments.json:
             writers.append(stack.enter_context(json_writer(output, bool(arguments.top))))
         elif not arguments.csv:
-            writers.append(stack.enter_context(table_writer(output, classes, top)))
+            writers.append(stack.enter_context(table_writer(output, classes, top, rejecting)))
         # Rows that scroll past are progress enough, and a bar would cut through them.
         scrolling = sys.stdout.isatty() and (arguments.json or not arguments.csv)
         paths = tqdm(queries, unit=" images", leave=False, disable=scrolling or None)
         for path, answer in zip(paths, classifier.predict_each(queries), strict=True):
-            row = Row.from_answer(path, answer, classes, top)
+            row = Row.from_answer(path, answer, classes, top, classifier.reject)
             failures += bool(row.error)
             for write in writers:
                 write(row)

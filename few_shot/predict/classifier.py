@@ -12,8 +12,8 @@ from few_shot.core.learner import State
 from few_shot.datasets.decoding import ImageSource
 from few_shot.errors import FewShotError
 from few_shot.predict import inference
-from few_shot.predict.layout import read_layout
 from few_shot.predict.reading import ImageReader
+from few_shot.predict.rejection import UNKNOWN, check_threshold, is_rejected, warn_if_idle
 from few_shot.predict.sources import Images, each_image
 from few_shot.predict.support import Example, Label, Support, read_examples
 
@@ -38,10 +38,20 @@ class Classifier:
     give one, an iterable of them, a folder, or an array [N,H,W], [N,H,W,C] or [N,C,H,W].
     """
 
-    def __init__(self, model: Model | str | os.PathLike[str], *, invert: bool = False) -> None:
-        """`model` is what `load_model` takes or returns. `invert` is for white on black."""
+    def __init__(
+        self,
+        model: Model | str | os.PathLike[str],
+        *,
+        invert: bool = False,
+        reject: float | None = None,
+    ) -> None:
+        """`model` is what `load_model` takes or returns. `invert` is for white on black.
+
+        `predict` answers "unknown" where the likeliest class has a probability below `reject`.
+        """
+        check_threshold(reject)
         self.model = model if isinstance(model, Model) else load_model(model)
-        self.invert = invert
+        self.invert, self.reject = invert, reject
         self._fit: Fit | None = None
 
     @property
@@ -54,14 +64,8 @@ class Classifier:
 
         It replaces any earlier examples, and leaves the model's weights as they are.
         """
-        if labels is None:
-            if not isinstance(images, str | os.PathLike):
-                raise FewShotError(
-                    "Give fit() a folder of class folders, or images and their labels."
-                )
-            images, labels = read_layout(images)
         reader = ImageReader(self.model.card.images, self.invert)
-        return self._learn(read_examples(each_image(images), labels, reader), reader)
+        return self._learn(read_examples(images, labels, reader), reader)
 
     def add_class(self, label: Label, images: Images) -> "Classifier":
         """Learn one more class, or more examples of a known one, as if `fit` had seen them."""
@@ -73,9 +77,17 @@ class Classifier:
         return self._learn([*support.examples, *examples], reader)
 
     def predict(self, images: Images) -> np.ndarray:
-        """The likeliest label of each image: [N]."""
-        best = [answer.argmax() for answer in self._answers(images)]
-        return self.classes_[np.array(best, dtype=np.intp)]
+        """The likeliest label of each image, or with `reject` perhaps "unknown": [N]."""
+        check_threshold(self.reject)
+        labels = self.classes_
+        if self.reject is not None:
+            # In an array of text, numbers would turn into text too.
+            labels = np.append(labels.astype(str if labels.dtype.kind == "U" else object), UNKNOWN)
+        best = [
+            -1 if is_rejected(answer, self.reject) else answer.argmax()
+            for answer in self._answers(images)
+        ]
+        return labels[np.array(best, dtype=np.intp)]
 
     def predict_proba(self, images: Images) -> np.ndarray:
         """Probabilities [N,K], in the order of `classes_`."""
@@ -108,6 +120,7 @@ class Classifier:
         support = Support(examples)
         state = inference.adapt(self.model.learner, support.images(), support.one_hot())
         self._fit = Fit(support, state, reader)  # In one step, so that a failure changes nothing.
+        warn_if_idle(self.reject, len(support.classes))
         return self
 
     def _fitted(self) -> Fit:

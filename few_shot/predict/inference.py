@@ -1,7 +1,8 @@
 """A Learner outside training, on NumPy arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 import numpy as np
 import paddle
@@ -38,17 +39,28 @@ def adapt(learner: Learner, images: np.ndarray, labels: np.ndarray) -> State:
     with evaluating(learner):
         if not isinstance(learner, MetricLearner):
             return learner.adapt(paddle.to_tensor(images), paddle.to_tensor(labels))
-        # In batches, so that the backbone's memory does not grow with the support set.
-        step = batch_size(images.shape[-1])
-        batches = (images[start : start + step] for start in range(0, len(images), step))
-        features = paddle.concat([learner.embed(paddle.to_tensor(batch)) for batch in batches])
-        return learner.summarise(features, paddle.to_tensor(labels))
+        return learner.summarise(embed(learner, images), paddle.to_tensor(labels))
+
+
+def embed(learner: MetricLearner, images: Iterable[np.ndarray]) -> paddle.Tensor:
+    """N images [C,H,W] -> features [N,F], in batches, so that the backbone's memory is fixed."""
+    rest, features = iter(images), []
+    with evaluating(learner):
+        for first in rest:
+            batch = np.stack([first, *islice(rest, batch_size(first.shape[-1]) - 1)])
+            features.append(learner.embed(paddle.to_tensor(batch)))
+        return paddle.concat(features)
 
 
 def classify(learner: Learner, state: State, images: np.ndarray) -> np.ndarray:
     """Images [Q,C,H,W] -> probabilities [Q,K]."""
     with evaluating(learner):
-        probabilities = F.softmax(learner.classify(state, paddle.to_tensor(images))).numpy()
+        return as_probabilities(learner.classify(state, paddle.to_tensor(images)))
+
+
+def as_probabilities(logits: paddle.Tensor) -> np.ndarray:
+    """[Q,K] -> [Q,K]"""
+    probabilities = F.softmax(logits).numpy()
     if not np.isfinite(probabilities).all():
         raise FewShotError(
             "The model gives NaN for these images: its training or its adaptation to the examples "

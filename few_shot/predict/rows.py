@@ -12,6 +12,7 @@ import numpy as np
 from few_shot.errors import FewShotError
 from few_shot.predict.names import as_text, display_width, for_spreadsheet, for_terminal
 from few_shot.predict.output import Output
+from few_shot.predict.rejection import UNKNOWN, is_rejected
 from few_shot.storage import atomic_path
 
 
@@ -19,41 +20,64 @@ class Row(NamedTuple):
     path: str
     guesses: Sequence[tuple[str, float]]  # labels and probabilities, likeliest first
     error: str | None = None  # in which case there are no guesses
+    rejected: bool = False
+
+    @property
+    def answers(self) -> Sequence[tuple[str, float]]:
+        """The guesses, with "unknown" in place of a first label that was rejected."""
+        return [(UNKNOWN, self.guesses[0][1]), *self.guesses[1:]] if self.rejected else self.guesses
+
+    @property
+    def closest(self) -> str:
+        """The label that was rejected, if any."""
+        return self.guesses[0][0] if self.rejected else ""
 
     @classmethod
     def from_answer(
-        cls, path: str, answer: np.ndarray | FewShotError, classes: Sequence[str], top: int
+        cls,
+        path: str,
+        answer: np.ndarray | FewShotError,
+        classes: Sequence[str],
+        top: int,
+        reject: float | None,
     ) -> "Row":
         """`answer` is the probabilities [K] of `classes`, or why there are none."""
         if isinstance(answer, FewShotError):
             return cls(path, [], str(answer))
         ranked = (-answer).argsort(kind="stable")[:top]
-        return cls(path, [(classes[index], float(answer[index])) for index in ranked])
+        guesses = [(classes[index], float(answer[index])) for index in ranked]
+        return cls(path, guesses, rejected=bool(is_rejected(answer, reject)))
 
 
 Writer = Callable[[Row], object]
 
 
 @contextmanager
-def table_writer(output: Output, classes: Sequence[str], top: int) -> Iterator[Writer]:
+def table_writer(
+    output: Output, classes: Sequence[str], top: int, rejecting: bool
+) -> Iterator[Writer]:
     """The path comes last, so that the columns line up however long the paths are."""
-    shown = {label: for_terminal(label, output.encoding) for label in classes}
+    shown = {
+        label: for_terminal(label, output.encoding) for label in [*classes, *[UNKNOWN] * rejecting]
+    }
     width = max(map(display_width, [*shown.values(), "label"]))
 
-    def line(pairs: Sequence[tuple[str, str]], last: str) -> None:
-        cells = [
-            f"{label}{' ' * (width - display_width(label))}  {probability:>11}"
-            for label, probability in pairs
-        ]
+    def padded(label: str) -> str:
+        return label + " " * (width - display_width(label))
+
+    def line(pairs: Sequence[tuple[str, str]], closest: str, last: str) -> None:
+        cells = [f"{padded(label)}  {probability:>11}" for label, probability in pairs]
+        cells += [padded(closest)] * rejecting
         output.write("  ".join([*cells, for_terminal(last, output.encoding)]) + "\n")
 
     def write(row: Row) -> None:
         if row.error:
-            line([("-", "-")] * top, f"error: {row.error}")
+            line([("-", "-")] * top, "", f"error: {row.error}")
         else:
-            line([(shown[label], f"{chance:.4f}") for label, chance in row.guesses], row.path)
+            pairs = [(shown[label], f"{chance:.4f}") for label, chance in row.answers]
+            line(pairs, shown.get(row.closest, ""), row.path)
 
-    line([("label", "probability")] * top, "path")
+    line([("label", "probability")] * top, "closest", "path")
     yield write
 
 
@@ -67,6 +91,8 @@ def json_writer(output: Output, with_top: bool) -> Iterator[Writer]:
         guesses = [{"label": label, "probability": chance} for label, chance in row.guesses]
         best = guesses[0] if guesses else {"label": None, "probability": None}
         entry: dict[str, Any] = {"path": row.path, **best}
+        if row.rejected:
+            entry |= {"label": UNKNOWN, "closest": row.closest}
         if with_top:
             entry["top"] = guesses
         if row.error:
@@ -82,7 +108,7 @@ def json_writer(output: Output, with_top: bool) -> Iterator[Writer]:
 
 
 @contextmanager
-def csv_writer(target: Path, top: int) -> Iterator[Writer]:
+def csv_writer(target: Path, top: int, rejecting: bool) -> Iterator[Writer]:
     """The file appears when it is complete."""
     # Excel needs the byte-order mark to read UTF-8, and the quotes where it splits at semicolons.
     with (
@@ -92,14 +118,14 @@ def csv_writer(target: Path, top: int) -> Iterator[Writer]:
         table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
 
         def write(row: Row) -> None:
-            cells = [cell for guess in row.guesses for cell in guess] or [""] * (2 * top)
+            cells = [cell for guess in row.answers for cell in guess] or [""] * (2 * top)
             table.writerow(
                 for_spreadsheet(cell) if isinstance(cell, str) else cell
-                for cell in (row.path, *cells, row.error or "")
+                for cell in (row.path, *cells, *[row.closest] * rejecting, row.error or "")
             )
 
         ranks = ["", *(f"_{rank}" for rank in range(2, top + 1))]
         columns = [name + rank for rank in ranks for name in ("label", "probability")]
         # Unquoted, since a reader that keeps the mark would also keep the first name's quotes.
-        csv.writer(file).writerow(["path", *columns, "error"])
+        csv.writer(file).writerow(["path", *columns, *["closest"] * rejecting, "error"])
         yield write

@@ -9,7 +9,9 @@ import numpy as np
 
 from few_shot.datasets.decoding import ImageSource
 from few_shot.errors import FewShotError
+from few_shot.predict.layout import read_layout
 from few_shot.predict.reading import ImageReader
+from few_shot.predict.sources import Images, each_image
 
 Label = str | int | float
 
@@ -18,6 +20,10 @@ class Example(NamedTuple):
     label: Label
     file: tuple[str, ...]  # its name and then its path, or nothing for an image in memory
     image: np.ndarray  # float32 [C,H,W]
+
+    @property
+    def path(self) -> str | None:
+        return str(PurePath(*self.file[1:])) if self.file else None
 
 
 class Support:
@@ -47,11 +53,16 @@ class Support:
 
 
 def read_examples(
-    images: Iterable[ImageSource], labels: Iterable[Any], reader: ImageReader
+    images: Images, labels: Iterable[Any] | None, reader: ImageReader
 ) -> list[Example]:
+    """Without `labels`, `images` is a folder of class folders."""
+    if labels is None:
+        if not isinstance(images, str | os.PathLike):
+            raise FewShotError("Give a folder of class folders, or images and their labels.")
+        images, labels = read_layout(images)
     if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
         raise FewShotError(f"Give a list of labels, one for each image, not {labels!r}.")
-    sources, checked = list(images), [_as_label(label) for label in labels]
+    sources, checked = list(each_image(images)), [_as_label(label) for label in labels]
     if len(sources) != len(checked):
         raise FewShotError(
             f"There are {len(sources)} image(s) and {len(checked)} label(s). Give one label for "

@@ -1,6 +1,7 @@
 import pytest
 
 from few_shot.checkpoints import save_model
+from few_shot.predict.__main__ import main
 from tests.predict.samples import small_model, write_queries, write_support
 
 
@@ -19,3 +20,12 @@ def support(tmp_path):
 @pytest.fixture
 def queries(tmp_path):
     return write_queries(tmp_path / "pile")
+
+
+@pytest.fixture
+def predict(model_file, support, capsys):
+    def run(*arguments):
+        status = main([str(word) for word in (model_file, "--support", support, *arguments)])
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,5 +1,7 @@
 """Small models and folders of drawings, for the tests of prediction and of export."""
 
+import csv
+
 import numpy as np
 import paddle
 
@@ -47,3 +49,8 @@ def write_queries(folder, change=lambda image: image):
         save(change(draw_glyph(character, 9)), folder / f"{character} {name}.PNG")
         for character, name in enumerate(CLASSES)
     ]
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))

@@ -1,4 +1,3 @@
-import csv
 import io
 import json
 import os
@@ -9,23 +8,8 @@ import sys
 import pytest
 
 from few_shot.predict import Classifier
-from few_shot.predict.__main__ import main
 from few_shot.predict.names import display_width, for_spreadsheet, for_terminal
-from tests.predict.samples import CLASSES
-
-
-@pytest.fixture
-def predict(model_file, support, capsys):
-    def run(*arguments):
-        status = main([str(word) for word in (model_file, "--support", support, *arguments)])
-        return status, *capsys.readouterr()
-
-    return run
-
-
-def read_csv(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
+from tests.predict.samples import CLASSES, read_csv
 
 
 def test_json_gives_the_classifiers_answers(predict, model_file, support, queries):
