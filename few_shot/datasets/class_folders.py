@@ -24,7 +24,7 @@ def find_classes(container: Container) -> dict[str, Classes]:
     images, top = container.images(), Member()
     folders = _by_folder(images, top)
     # A zip usually wraps everything in a folder of its own name.
-    while len(folders) == 1 and _holds_classes(*folders.values(), depth=len(top) + 1):
+    while len(folders) == 1 and _holds_classes(next(iter(folders.values())), len(top) + 1):
         top = (*top, *folders)
         folders = _by_folder(images, top)
     if len(folders) < 2:
