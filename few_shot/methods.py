@@ -9,7 +9,15 @@ from few_shot.errors import FewShotError
 from few_shot.options import Options, OptionsT, flag_name, option
 from few_shot.settings import MAX_LSTM_LAYERS, MAX_STEPS, MAX_WAYS
 
-__all__ = ["BackboneOptions", "BaselineOptions", "MAMLOptions", "MatchingOptions", "ProtoOptions"]
+__all__ = [
+    "BackboneOptions",
+    "BaselineOptions",
+    "FEDSNetOptions",
+    "MAMLOptions",
+    "MahalanobisOptions",
+    "MatchingOptions",
+    "ProtoOptions",
+]
 
 DISTANCES = ("l2", "cosine", "dot")
 
@@ -65,6 +73,28 @@ class BaselineOptions(Options):
     )
 
 
+@dataclass(frozen=True)
+class MahalanobisOptions(Options):
+    temperature: float = _temperature()
+
+
+@dataclass(frozen=True)
+class FEDSNetOptions(DistanceOptions):
+    frequency: bool = option(True, "FEDSNet's gate on the fine detail of the feature map")
+    subspaces: bool = option(True, "FEDSNet's two views of a class, in place of its prototype")
+    noise: float = option(
+        0.1, "deviation of FEDSNet's copies of a lone example, over its own", minimum=0, maximum=10
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.subspaces and self.distance != "l2":
+            raise FewShotError(
+                "FEDSNet's two views have distances of their own. "
+                "Leave --distance out, or add --subspaces False."
+            )
+
+
 class Method(NamedTuple):
     title: str
     options: type[Options]
@@ -76,6 +106,8 @@ METHODS = {
     "matching": Method("MatchingNet", MatchingOptions, "few_shot.matching:MatchingNet"),
     "maml": Method("MAML", MAMLOptions, "few_shot.maml:MAML"),
     "baseline": Method("Baseline", BaselineOptions, "few_shot.baseline:Baseline"),
+    "mahalanobis": Method("Mahalanobis", MahalanobisOptions, "few_shot.mahalanobis:Mahalanobis"),
+    "fedsnet": Method("FEDSNet", FEDSNetOptions, "few_shot.fedsnet:FEDSNet"),
 }
 
 OPTION_CLASSES = [method.options for method in METHODS.values()]

@@ -2,9 +2,20 @@
 
 import numpy as np
 import paddle
+import pytest
 
 from few_shot.datasets import prepare_image
 from few_shot.predict import Classifier
+
+
+def in_both_formats(names, cases):
+    """Each export starts a process, so a case is slow except in the formats that it ends with."""
+    rows = [
+        pytest.param(*values, format, marks=[] if format in quick else [pytest.mark.slow])
+        for *values, quick in cases
+        for format in ("onnx", "paddle")
+    ]
+    return pytest.mark.parametrize(f"{names} format".split(), rows, indirect=["format"], ids=str)
 
 
 def difference(graph, model, support, queries):

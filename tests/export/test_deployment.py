@@ -20,6 +20,7 @@ from few_shot.export.card import describe
 from few_shot.export.signatures import SIGNATURES
 from few_shot.methods import ProtoOptions
 from few_shot.predict import Classifier
+from tests.export.agreement import in_both_formats
 from tests.export.conftest import EXAMPLES
 from tests.predict.samples import write_queries, write_support
 
@@ -33,7 +34,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
-@pytest.mark.parametrize("graph", ["classifier", "episode"])
+@in_both_formats("graph", [("classifier", "onnx"), ("episode", "paddle")])
 def test_an_example_prints_predicts_labels(graph, format, out, model_file, tmp_path, capfd):
     support = write_support(tmp_path / "dark", change=ImageOps.invert)
     queries = write_queries(tmp_path / "pile", ImageOps.invert)

@@ -1,25 +1,24 @@
 import numpy as np
-import pytest
 
 from few_shot.datasets import ImageSettings
 from few_shot.export import export_model
 from few_shot.predict import Classifier
-from tests.export.agreement import difference
+from tests.export.agreement import difference, in_both_formats
 from tests.predict.samples import small_model
 
+VIEWS = {"views": 8, "temperature": 4.0, "images": ImageSettings(size=32)}
 FCE = {"fce": True, "lstm_layers": 2, "learn_scale": True, "temperature": 0.2}
 
 
-@pytest.mark.parametrize(
-    ("graph", "method", "options"),
+@in_both_formats(
+    "graph method options",
     [
-        ("encoder", "proto", {"views": 4, "images": ImageSettings("photo", 32, 3)}),
-        ("classifier", "maml", {"k": 6}),
-        ("classifier", "matching", {"distance": "dot", "temperature": 4.0}),
-        ("episode", "proto", {"views": 8, "temperature": 4.0}),
-        ("episode", "matching", FCE),
+        ("encoder", "proto", {"views": 4, "images": ImageSettings("photo", 32, 3)}, "paddle"),
+        ("classifier", "maml", {"k": 6, "learn_inner_lr": True}, "onnx"),
+        ("classifier", "matching", {"distance": "dot", "temperature": 4.0}, ""),
+        ("episode", "proto", VIEWS, "onnx"),
+        ("episode", "matching", FCE, "onnx paddle"),
     ],
-    ids=str,
 )
 def test_a_graph_agrees_with_predict(
     graph, method, options, format, out, open_graph, support, queries

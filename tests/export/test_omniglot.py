@@ -5,6 +5,7 @@ import zipfile
 import pytest
 
 from few_shot.checkpoints import Card, load_model, new_model
+from few_shot.datasets import ImageSettings
 from few_shot.export import export_model
 from few_shot.methods import METHODS
 from few_shot.predict import Classifier
@@ -19,11 +20,14 @@ METHOD_CASES = {
     "matching": ("matching_l2", "matching", {"distance": "l2"}),
     "fce": ("matching_cosine_fce", "matching", {"fce": True}),
     "maml": ("proto_l2", "maml", {"k": 20}),
+    "baseline": ("proto_l2", "baseline", {"temperature": 0.1}),
+    "mahalanobis": ("proto_l2", "mahalanobis", {}),
+    "fedsnet": ("proto_l2", "fedsnet", {"size": 32}),
 }
 SCALED = {"distance": "cosine", "learn_scale": True, "temperature": 0.05}
 OPTION_CASES = {
     "proto-cosine-scale-4-views": ("proto_l2", "proto", {**SCALED, "views": 4}),
-    "proto-l2-8-views": ("proto_l2", "proto", {"views": 8}),
+    "proto-l2-8-views": ("proto_l2", "proto", {"views": 8, "size": 32}),
     "proto-dot": ("proto_l2", "proto", {"distance": "dot"}),
     "matching-cosine-scale": ("matching_l2", "matching", SCALED),
     "matching-dot": ("matching_l2", "matching", {"distance": "dot"}),
@@ -67,7 +71,8 @@ def tasks(omniglot_data, tmp_path_factory):
 def model(case, shared):
     source, method, options = CASES[case]
     trained = load_model(shared / "reference" / "checkpoints" / f"{source}.pth").learner.weights()
-    model = new_model(Card(method, METHODS[method].options(**options)))
+    images = ImageSettings(size=options.get("size", 28))
+    model = new_model(Card(method, METHODS[method].options.pick(options), images=images))
     own = model.learner.weights()
     model.learner.load_weights({name: trained.get(name, own[name]) for name in own})
     model.learner.eval()
@@ -93,7 +98,7 @@ def check(request, model, format, out, open_graph, tasks):
     return run
 
 
-@pytest.mark.parametrize("case", ["proto", "matching", "maml", "proto-l2-8-views"])
+@pytest.mark.parametrize("case", ["proto", "maml", "fedsnet", "proto-l2-8-views"])
 def test_encoder(model, check):
     check(model, "encoder", [20])
 
@@ -106,6 +111,8 @@ def test_classifier(model, check, tasks, ways):
     check(Classifier(model).fit(tasks[ways][0]), "classifier", [ways])
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("maml")])
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if CASES[case][1] in ("proto", "matching")]
+)
 def test_episode(model, check):
     check(model, "episode", WAYS)

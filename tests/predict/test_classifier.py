@@ -16,7 +16,7 @@ from few_shot.predict import Classifier, inference
 from tests.predict.samples import CLASSES, SHOTS, save, small_model, write_queries, write_support
 
 VARIANTS = [
-    *[(method, {}) for method in METHODS],
+    *[(method, {"frequency": False} if method == "fedsnet" else {}) for method in METHODS],
     ("proto", {"distance": "cosine", "learn_scale": True, "temperature": 0.2, "views": 4}),
     ("matching", {"distance": "l2", "temperature": 4.0, "fce": True, "lstm_layers": 2}),
 ]

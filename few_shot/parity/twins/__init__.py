@@ -9,6 +9,8 @@ from few_shot.checkpoints.card import Card
 from few_shot.parity.twins.base import Twin
 from few_shot.parity.twins.baseline import BaselineTwin
 from few_shot.parity.twins.conv4 import conv4
+from few_shot.parity.twins.fedsnet import FEDSNetTwin
+from few_shot.parity.twins.mahalanobis import MahalanobisTwin
 from few_shot.parity.twins.maml import MAMLTwin
 from few_shot.parity.twins.matching import MatchingTwin
 from few_shot.parity.twins.proto import ProtoTwin
@@ -21,6 +23,8 @@ METHOD_TWINS: dict[str, Callable[[nn.Module, int, Any], Twin]] = {
     "matching": MatchingTwin,
     "maml": MAMLTwin,
     "baseline": BaselineTwin,
+    "mahalanobis": MahalanobisTwin,
+    "fedsnet": FEDSNetTwin,
 }
 
 
