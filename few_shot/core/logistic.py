@@ -11,6 +11,7 @@ def fit_logistic(x: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
     """Rows of unit length [..., S, F], one-hot labels [..., S, K] -> [..., F, K], [..., 1, K].
 
     The weights and the bias minimise the summed cross-entropy plus half the squared weights.
+    Every class counts alike in that sum, or one with few examples would never be the answer.
     """
     dtype, tolerance = x.dtype, 1e-13 if x.dtype == np.float64 else 1e-7
     if not np.isfinite(x).all():
@@ -18,9 +19,12 @@ def fit_logistic(x: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
         return nothing, nothing[..., :1, :]
     # The bias is free, so centring changes no answer, and it parts the bias from the weights.
     x, labels = x.astype(np.float64), labels.astype(np.float64)
-    mean = x.mean(-2, keepdims=True)
+    ways_times_shots = labels.shape[-1] * labels @ labels.sum(-2)[..., None]
+    shares = labels.shape[-2] / ways_times_shots  # [..., S, 1]; all 1 with equal shots
+    mean = (shares * x).mean(-2, keepdims=True)
     x -= mean
-    residuals, bias = _descend(_principal_coordinates(x), labels, tolerance)
+    coordinates = _principal_coordinates(x * np.sqrt(shares)) / np.sqrt(shares)
+    residuals, bias = _descend(coordinates, labels, shares, tolerance)
     weights = x.swapaxes(-1, -2) @ residuals  # This is where the gradient is zero.
     return weights.astype(dtype), (bias - mean @ weights).astype(dtype)
 
@@ -50,20 +54,23 @@ def _principal_coordinates(x: np.ndarray) -> np.ndarray:
     return directions * np.sqrt(variances.clip(0))[..., None, :]
 
 
-def _descend(x: np.ndarray, labels: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+def _descend(
+    x: np.ndarray, labels: np.ndarray, shares: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Nesterov's method with restarts -> labels minus probabilities [..., S, K], and the bias.
 
-    The columns of `x` are orthogonal, so each has its own longest safe step.
+    Rows count by their `shares` [..., S, 1], in the first result too. So weighted, the columns of
+    `x` are orthogonal, and each has its own longest safe step.
     """
     x = np.concatenate([x, np.ones_like(x[..., :1])], axis=-1)
     penalty = np.append(np.ones(x.shape[-1] - 1), 0)[:, None]
-    rates = 1 / (penalty + _CURVATURE * (x * x).sum(-2)[..., None])
+    rates = 1 / (penalty + _CURVATURE * (shares * x * x).sum(-2)[..., None])
     pull, decay = rates * x.swapaxes(-1, -2), rates * penalty
     ahead = weights = np.zeros((*rates.shape[:-1], labels.shape[-1]))
     streak, ones = np.zeros((*x.shape[:-2], 1, 1)), np.ones((labels.shape[-1], 1))
     for _ in range(_MAX_STEPS):
         odds = np.exp(x @ ahead)  # The penalty keeps the logits far from overflow.
-        residuals = labels - odds / (odds @ ones)
+        residuals = shares * (labels - odds / (odds @ ones))
         step = pull @ residuals - decay * ahead
         if np.abs(step).max() < tolerance:
             break

@@ -32,7 +32,9 @@ def test_the_head_agrees_with_scikit_learn(shots, width, dtype, limit):
     found = paddle.nn.functional.softmax(head().score(state, paddle.to_tensor(query))).numpy()
     for x, queries, ours in zip(support.astype(float), query, found, strict=True):
         # For two classes scikit-learn fits one vector in place of two, which doubles the penalty.
-        model = LogisticRegression(C=2 if ways == 2 else 1, solver="newton-cg", tol=1e-12)
+        model = LogisticRegression(
+            C=2 if ways == 2 else 1, class_weight="balanced", solver="newton-cg", tol=1e-12
+        )
         model.fit(normalize(x - x.mean(0)), labels)
         assert abs(ours - model.predict_proba(normalize(queries - x.mean(0)))).max() < limit
 

@@ -222,3 +222,9 @@ def test_every_sample_format_gets_an_answer(model_file, support, shared, tmp_pat
         archive.extractall(tmp_path / "formats")
         count = sum(name.endswith((".png", ".jpg")) for name in archive.namelist())
     assert len(Classifier(model_file).fit(support).predict(tmp_path / "formats")) == count >= 170
+
+
+def test_the_logistic_head_does_not_overlook_a_small_class():
+    images = [draw_glyph(character, hand) for character in range(3) for hand in range(6)][5:]
+    classifier = Classifier(small_model("baseline")).fit(images, [0] + [1] * 6 + [2] * 6)
+    assert classifier.predict(images[0]).tolist() == [0]

@@ -44,11 +44,13 @@ def _newton(x: Tensor, targets: Tensor) -> Tensor:
     is_bias = 1 - penalised.flatten()
     # A shift of all biases changes nothing, so their sum is held at zero.
     fixed = torch.diag(penalised.flatten()) + torch.outer(is_bias, is_bias)
+    shares = targets @ (len(x) / targets.shape[1] / targets.sum(0))  # Every class counts alike.
+    weighted = x * shares[:, None]
     for number in range(30):
         p = (x @ weights).softmax(1)
-        gradient = x.T @ (p - targets) + penalised * weights
+        gradient = weighted.T @ (p - targets) + penalised * weights
         curvature = torch.diag_embed(p) - p[:, :, None] * p[:, None]
-        hessian = torch.einsum("sa,sb,skl->akbl", x, x, curvature).reshape(fixed.shape) + fixed
-        step = torch.linalg.solve(hessian, gradient.flatten()).view_as(weights)
+        hessian = torch.einsum("sa,sb,skl->akbl", weighted, x, curvature).reshape(fixed.shape)
+        step = torch.linalg.solve(hessian + fixed, gradient.flatten()).view_as(weights)
         weights = weights - step * min(1.0, (number + 1) / 8)  # Short steps while far away.
     return weights
