@@ -10,6 +10,11 @@ from typing import Any, get_type_hints
 from few_shot.errors import FewShotError
 from few_shot.options import Options, flag_name
 
+_OUT_OF_MEMORY = (
+    "error: Out of memory. Use fewer or smaller images at a time, or a smaller backbone. "
+    "In training, --shards splits the episodes of a step."
+)
+
 
 def new_parser(verb: str, description: str | None) -> argparse.ArgumentParser:
     return argparse.ArgumentParser(f"few-shot {verb}", description=description, allow_abbrev=False)
@@ -61,6 +66,9 @@ def run(
         return command(arguments) or 0
     except FewShotError as error:
         print(f"error: {error}", file=sys.stderr)
+        return 2
+    except MemoryError:  # Paddle raises it for a GPU's memory too.
+        print(_OUT_OF_MEMORY, file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -17,6 +17,12 @@ MAX_LSTM_LAYERS = 16
 MAX_THREADS = 256
 # In the episodes of one epoch or one evaluation, whose indices are held in memory together.
 MAX_IMAGES_DRAWN = 50_000_000
+# In one training pass: its images, times their pixels, times the backbone's width. 8 GiB as floats.
+MAX_ACTIVATIONS = 1 << 31
+# How long the first of several processes waits for another.
+MAX_RANK_WAIT_SECONDS = 3600
+# Training images that are larger than this stay off the GPU, and are sent step by step.
+MAX_PIXEL_BYTES_ON_GPU = 2 << 30
 # A set of prepared images that is larger than this stays on disk.
 MAX_PIXEL_BYTES_IN_MEMORY = 512 << 20
 

@@ -20,6 +20,12 @@ _NO_GPU = (
 )
 
 
+def on_gpu() -> bool:
+    import paddle
+
+    return paddle.get_device().startswith("gpu")
+
+
 @dataclass(frozen=True)
 class Runtime(Options):
     device: str = option("auto", "auto takes a GPU if there is one", choices=("auto", "cpu", "gpu"))

@@ -130,7 +130,7 @@ def _mistakes(classes: ClassSet, mistakes: Sequence[Mistake]) -> Markup:
     cards = (
         tag(
             "div",
-            figure(each.query, "Query", f"{each.probability * 100:.2g}% for its class"),
+            figure(each.query, "Query", f"{_percent(each.probability)} for its class"),
             figure(each.own_example, "Its class"),
             figure(each.chosen_example, "Taken for"),
             class_="mistake",
@@ -144,6 +144,10 @@ def _mistakes(classes: ClassSet, mistakes: Sequence[Mistake]) -> Markup:
         else "Every query was classified correctly."
     )
     return _section("Worst mistakes", note, tag("div", *cards, class_="grid"))
+
+
+def _percent(share: float) -> str:
+    return f"{share:.2%}" if share >= 1e-4 else "under 0.01%"
 
 
 def _model(model: Model) -> Markup:

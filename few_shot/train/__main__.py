@@ -44,6 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _train(words: list[str], arguments: argparse.Namespace) -> int:
+    from paddle.distributed import get_rank, get_world_size
+
     from few_shot.train.job import train
     from few_shot.train.signals import StopSignals
 
@@ -61,10 +63,12 @@ def _train(words: list[str], arguments: argparse.Namespace) -> int:
                 **settings,
             )
     except KeyboardInterrupt:
-        print(
-            f"Stopped. To go on from the last whole epoch:\n  {_resuming(words)}", file=sys.stderr
-        )
+        if get_rank() == 0:
+            command = _resuming(words, get_world_size())
+            print(f"Stopped. To go on from the last whole epoch:\n  {command}", file=sys.stderr)
         return 128 + (signals.received or 2)
+    if get_rank() > 0:
+        return 0
     if arguments.json:
         print(json.dumps(results))
     elif arguments.seeds:
@@ -75,9 +79,15 @@ def _train(words: list[str], arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _resuming(words: list[str]) -> str:
+def _resuming(words: list[str], processes: int) -> str:
     """The whole command again, since a run stopped in its first epoch has stored no settings."""
     command = ["python", "-m", "few_shot.train", *words]
+    if processes > 1:
+        here = os.environ.get("PADDLE_LOCAL_SIZE", str(processes))
+        machines = os.environ.get("PADDLE_NNODES", "1")
+        several = [] if machines == "1" else ["--nnodes", machines, "--master", "HOST:PORT"]
+        launcher = ["python", "-m", "paddle.distributed.launch", *several]
+        command = [*launcher, "--nproc_per_node", here, "--", *command]
     if "--resume" not in words:
         command.append("--resume")
     return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)

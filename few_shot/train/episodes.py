@@ -8,20 +8,29 @@ import paddle
 from few_shot.callbacks.base import Callback, Logs
 from few_shot.core.drawing import EpisodeDrawer
 from few_shot.core.episode import Episode
+from few_shot.core.runtime import on_gpu
 from few_shot.datasets.augment import distort, random_distortions
 from few_shot.datasets.class_set import ClassSet
 from few_shot.errors import FewShotError
 from few_shot.options import flag_name
+from few_shot.settings import MAX_PIXEL_BYTES_ON_GPU
 from few_shot.train.alphabets import AlphabetDrawer
+from few_shot.train.device_images import DeviceImages
 from few_shot.train.options import TrainOptions
+from few_shot.train.ranks import Ranks
 
 FOR_DRAWINGS = ("distortion", "mirrors", "alphabet_ways")
 
+_STEPS_A_COPY = 100
+
 
 class TrainingEpisodes(Callback):
-    """`fit`'s loader. It is a callback too, since all chance in an epoch comes from its number."""
+    """`fit`'s loader. It is a callback too, since all chance in an epoch comes from its number.
 
-    def __init__(self, classes: ClassSet, options: TrainOptions) -> None:
+    Every rank draws all the episodes of a step, and keeps its own share of them.
+    """
+
+    def __init__(self, classes: ClassSet, options: TrainOptions, ranks: Ranks) -> None:
         for name in FOR_DRAWINGS:
             if getattr(options, name) and classes.settings.style != "glyph":
                 raise FewShotError(
@@ -41,6 +50,10 @@ class TrainingEpisodes(Callback):
                 f"With {ways_each} classes from each alphabet, an episode has at most "
                 f"{self._alphabets.most_ways} ways. Lower --k-train, or raise --alphabet-ways."
             )
+        each = options.meta_batch_size // ranks.size
+        self._own = slice(ranks.rank * each, (ranks.rank + 1) * each)
+        stays = on_gpu() and classes.pixels.nbytes <= MAX_PIXEL_BYTES_ON_GPU
+        self._on_device = DeviceImages(classes) if stays else None
 
     def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
         self._rng = np.random.default_rng([self._options.seed, epoch])
@@ -50,9 +63,12 @@ class TrainingEpisodes(Callback):
         return self._options.episodes_per_epoch
 
     def __iter__(self) -> Iterator[Episode]:
-        shape, tasks = self._drawer.shape, self._options.meta_batch_size
-        for indices in self._draw(len(self) * tasks).reshape(len(self), tasks, -1):
-            yield Episode.from_batch(self._images(indices), shape.n, shape.k, shape.q)
+        tasks = self._options.meta_batch_size
+        steps = self._draw(len(self) * tasks).reshape(len(self), tasks, -1)
+        if self._on_device:
+            yield from self._from_device(self._on_device, steps)
+        else:
+            yield from map(self._from_host, steps)
 
     def _draw(self, episodes: int) -> np.ndarray:
         """Image indices [episodes, k*(n+q)]."""
@@ -61,9 +77,28 @@ class TrainingEpisodes(Callback):
         classes = [self._alphabets.draw(self._rng, self._options.k_train) for _ in range(episodes)]
         return self._drawer.draw_images(self._rng, np.stack(classes))
 
-    def _images(self, indices: np.ndarray) -> np.ndarray:
-        """One step's images [T, k*(n+q), C, H, W], from their `indices` [T, k*(n+q)]."""
-        images, strength = self._classes.images(indices), self._options.distortion
-        if not strength:
-            return images
-        return distort(images, random_distortions(self._rng, indices.shape, strength))
+    def _distortions(self, step: np.ndarray) -> np.ndarray:
+        """[t, k*(n+q), 5, 5, 2], for this rank's t tasks among a `step`'s indices [T, k*(n+q)]."""
+        return random_distortions(self._rng, step.shape, self._options.distortion)[self._own]
+
+    def _from_host(self, step: np.ndarray) -> Episode:
+        shape, images = self._drawer.shape, self._classes.images(step[self._own])
+        if self._options.distortion:
+            images = distort(images, self._distortions(step))
+        return Episode.from_batch(images, shape.n, shape.k, shape.q)
+
+    def _from_device(self, store: DeviceImages, steps: np.ndarray) -> Iterator[Episode]:
+        """The same episodes. A copy to a GPU waits for it, so many steps' numbers go at once."""
+        shape, distorts, labelled = self._drawer.shape, self._options.distortion, None
+        for block in np.split(steps, range(_STEPS_A_COPY, len(steps), _STEPS_A_COPY)):
+            indices = paddle.to_tensor(np.ascontiguousarray(block[:, self._own])).unbind()
+            if distorts:
+                grids = np.array([self._distortions(step) for step in block], np.float32)
+                distortions = paddle.to_tensor(grids).unbind()
+            for step, own in enumerate(indices):
+                images = store.take(own)
+                if distorts:
+                    images = store.distort(images, distortions[step])
+                labelled = labelled or Episode.from_batch(images, shape.n, shape.k, shape.q)
+                support, query = images.split([shape.k * shape.n, -1], axis=1)
+                yield labelled._replace(support=support, query=query)

@@ -1,4 +1,4 @@
-"""What `few-shot train` does: one run, or one for each seed."""
+"""What `few-shot train` does: one run, or one for each seed, on one process or several."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -7,10 +7,12 @@ from typing import Any
 from few_shot.callbacks import Callback
 from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
+from few_shot.ops import set_threads
 from few_shot.train.folder import RunFolder
 from few_shot.train.options import Outputs, TrainOptions
 from few_shot.train.plan import unknown_settings
-from few_shot.train.run import Context, PathLike, train_in
+from few_shot.train.ranks import Ranks
+from few_shot.train.run import Context, PathLike, follow, train_in
 from few_shot.train.seeds import train_seeds
 
 
@@ -34,12 +36,18 @@ def train(
     if unknown := unknown_settings(given):
         raise FewShotError(f"There is no setting {unknown[0]}. See `few-shot train --help`.")
     path = Path(out or TrainOptions.pick(given).default_folder)
-    with Runtime.pick(settings).applied():
-        context = Context(resume, data, list(callbacks), verbose, Outputs.pick(settings))
+    runtime, outputs = Runtime.pick(settings), Outputs.pick(settings)
+    with runtime.applied():
+        ranks = Ranks()
+        if ranks.size > 1 and not runtime.threads:
+            set_threads(ranks.cores_each)
+        context = Context(resume, data, list(callbacks), verbose, outputs, ranks)
+        if not ranks.leads:
+            return follow(context)
 
         def train_one(folder: Path, given: Mapping[str, Any]) -> dict[str, Any]:
             return train_in(RunFolder(folder), given, context)
 
         if seeds is None:
-            return train_one(path, given)
-        return train_seeds(train_one, list(seeds), path, given, resume)
+            return ranks.share(train_one(path, given))
+        return ranks.share(train_seeds(train_one, list(seeds), path, given, resume))

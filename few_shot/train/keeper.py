@@ -12,11 +12,11 @@ from few_shot.train.optimiser import load_optimiser_state, optimiser_state
 from few_shot.train.state import RunState, save_state
 
 
-class RunKeeper(Callback):
-    """Keeps `state` and `folder` up to date. List it last, after the callbacks in `steering`."""
+class RunRestorer(Callback):
+    """Brings training back to `state`. List it after the callbacks in `steering`."""
 
-    def __init__(self, state: RunState, folder: RunFolder, steering: list[Callback]) -> None:
-        self._state, self._folder, self._steering = state, folder, steering
+    def __init__(self, state: RunState, steering: list[Callback]) -> None:
+        self._state, self._steering = state, steering
 
     def on_train_begin(self, logs: Logs) -> None:
         state = self._state
@@ -28,8 +28,18 @@ class RunKeeper(Callback):
         for past in state.history:
             for callback in self._steering:
                 callback.on_epoch_end(past["epoch"], dict(past))
-        self._folder.write_best(state)
-        self._folder.write_log(state)
+
+
+class RunKeeper(Callback):
+    """Keeps `state` and `folder` up to date. List it last."""
+
+    def __init__(self, state: RunState, folder: RunFolder) -> None:
+        self._state, self._folder = state, folder
+
+    def on_train_begin(self, logs: Logs) -> None:
+        if self._state.history:
+            self._folder.write_best(self._state)
+            self._folder.write_log(self._state)
 
     def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
         self._began = time.monotonic()

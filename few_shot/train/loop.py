@@ -59,11 +59,13 @@ def fit(
     fit_function_kwargs: Mapping[str, Any] | None = None,
     *,
     first_epoch: int = 1,
+    read_every: int = 1,
 ) -> list[Logs]:
     """Train from `first_epoch` to `epochs`, and return each epoch's logs.
 
     A step is `fit_function(model, optimiser, loss_fn, *prepare_batch(batch), **kwargs)`, which
-    returns the loss and the predictions that the metrics judge.
+    returns the loss and the predictions that the metrics judge. Reading those makes the host wait
+    for a GPU, so they are read, and `on_batch_end` is called, for `read_every` steps at a time.
     """
     metrics = list(metrics or ())
     metric_functions(metrics)  # Refuses an unknown name before the first step.
@@ -85,6 +87,14 @@ def fit(
     hooks.set_params(params)
 
     history = []
+    unread: list[tuple[Logs, Tensor, Tensor, Tensor]] = []
+
+    def read_steps() -> None:
+        while unread:
+            logs, loss, y_pred, y = unread.pop(0)
+            logs.update(loss=as_number(loss), size=y_pred.shape[0])
+            hooks.on_batch_end(logs["batch"], batch_metrics(model, y_pred, y, metrics, logs))
+
     hooks.on_train_begin()
     try:
         for epoch in range(first_epoch, epochs + 1):
@@ -99,8 +109,10 @@ def fit(
                 loss, y_pred = fit_function(
                     model, optimiser, loss_fn, x, y, **(fit_function_kwargs or {})
                 )
-                logs.update(loss=as_number(loss), size=y_pred.shape[0])
-                hooks.on_batch_end(index, batch_metrics(model, y_pred, y, metrics, logs))
+                unread.append((logs, loss, y_pred, y))
+                if len(unread) >= read_every:
+                    read_steps()
+            read_steps()
             if index is None:
                 raise FewShotError(
                     f"The loader gave no batches in epoch {epoch}. "

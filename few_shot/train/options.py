@@ -42,6 +42,9 @@ class TrainOptions(Options):
     epochs: int = _count(40, "each ends with validation and a checkpoint")
     episodes_per_epoch: int = _count(100, "optimiser steps in an epoch", "--epoch-len")
     meta_batch_size: int = _count(1, "episodes in a step")
+    shards: int = _count(
+        1, "passes that a step's episodes are split into (default: one for each process)"
+    )
     n_train: int = _count(1, "shots in training")
     k_train: int = _ways(5, "ways in training")
     q_train: int = _count(5, "queries a class in training")

@@ -9,6 +9,7 @@ from few_shot.errors import FewShotError
 from few_shot.eval.options import EvalOptions, head_defaults, head_ways
 from few_shot.methods import OPTION_CLASSES, BackboneOptions, method_options
 from few_shot.options import Options, flag_name
+from few_shot.settings import MAX_ACTIVATIONS
 from few_shot.train.options import Shorthands, TrainOptions
 from few_shot.train.recipes import recipe_values
 
@@ -57,7 +58,31 @@ def new_plan(given: Mapping[str, Any]) -> Plan:
         # A head suits one kind of task, so it is validated on the kind that it is trained on.
         alike = {"k_train": ways, "k_val": ways, "n_val": plan.training.n_train}
         defaults |= alike | head_defaults(plan.method)
-    return Plan.of(defaults | _without_shorthands(given, defaults))
+    return _in_equal_shards(Plan.of(defaults | _without_shorthands(given, defaults)), given)
+
+
+def _in_equal_shards(plan: Plan, given: Mapping[str, Any]) -> Plan:
+    """Raise the episodes in a step, if they were left to a default, to a multiple of the shards."""
+    tasks, shards = plan.training.meta_batch_size, plan.training.shards
+    enough = tasks + -tasks % shards
+    if enough != tasks and "meta_batch_size" in given:
+        raise FewShotError(
+            f"--meta-batch-size {tasks} cannot be split into {shards} equal shards. "
+            f"Give a multiple of {shards}, such as {enough}."
+        )
+    return replace(plan, training=replace(plan.training, meta_batch_size=enough))
+
+
+def require_room(plan: Plan, image_size: int) -> None:
+    """Refuse a step that no machine could hold, before any image is read."""
+    options = plan.training
+    images = options.meta_batch_size // options.shards * options.train_shape.size
+    if (values := images * image_size**2 * plan.backbone.width) > MAX_ACTIVATIONS:
+        raise FewShotError(
+            f"A pass over {images:,} images of {image_size}×{image_size} has {values:,} "
+            f"activations in its first layer, past the limit of {MAX_ACTIVATIONS:,}. Lower "
+            "--image-size, --width, --k-train, --q-train or --meta-batch-size, or raise --shards."
+        )
 
 
 def within_classes(plan: Plan, given: Mapping[str, Any], classes: Mapping[str, int]) -> Plan:

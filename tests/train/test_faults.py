@@ -1,5 +1,6 @@
 import dataclasses
 import errno
+import json
 import os
 import random
 import shlex
@@ -9,11 +10,13 @@ import sys
 import time
 from pathlib import Path
 
+import paddle
 import pytest
 
 from few_shot import FewShotError
 from few_shot.callbacks import Callback
 from few_shot.checkpoints import load_model
+from few_shot.core.episode import Episode
 from few_shot.datasets.splits import Splits
 from few_shot.storage import read_tensors, write_tensors
 from few_shot.train import train
@@ -198,7 +201,7 @@ def test_a_signal_prints_a_command_that_resumes(tmp_path, number):
     [("proto", 1), *(pytest.param(variant, 7, marks=pytest.mark.slow) for variant in VARIANTS)],
 )
 def test_killed_runs_resume_to_the_same_bits(tmp_path, variant, kills):
-    killed, moments = tmp_path / "killed", random.Random(0)
+    killed, moments = tmp_path / "killed", random.Random(variant)
     for _ in range(kills):
         words = [*flags(killed, **VARIANTS[variant], epochs=10_000), "--resume"]
         with start(words, until="Epoch") as process:
@@ -209,3 +212,46 @@ def test_killed_runs_resume_to_the_same_bits(tmp_path, variant, kills):
     train(out=killed, resume=True, **settings)
     train(out=tmp_path / "whole", **settings)
     assert bits(killed) == bits(tmp_path / "whole")
+
+
+def test_running_out_of_memory_is_one_message(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(Episode, "from_batch", lambda *unused: paddle.zeros([1 << 50]))
+    assert main(flags(tmp_path)) == 2
+    assert "Out of memory" in capsys.readouterr().err
+
+
+_UNDER_A_CAP = """
+import json, resource, sys
+import few_shot.train.job
+from few_shot.__main__ import main
+
+with open("/proc/self/statm") as file:
+    cap = int(file.read().split()[0]) * resource.getpagesize() + (1 << 30)
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+print(json.dumps([main(words) for words in json.loads(sys.argv[1])]))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the memory as Linux does")
+def test_sizes_past_the_limits_are_refused_within_a_gigabyte(finished):
+    too_large = [
+        ({"image_size": 10**5}, "at most"),
+        ({"image_size": 1024, "width": 64, "k_train": 60}, "activations"),
+        ({"width": 10**6}, "at most"),
+        ({"meta_batch_size": 10**9}, "activations"),
+        ({"q_train": 10**12}, "activations"),
+        ({"k_val": 10**9}, "at most"),
+        ({"method": "maml", "inner_train_steps": 10**9}, "at most"),
+        ({"episodes_per_epoch": 10**12}, "images in one draw"),
+        ({"val_episodes": 10**30}, "images in one draw"),
+        ({"test_episodes": 10**9}, "images in one draw"),
+    ]
+    commands = [["train", *flags(finished / "new", **changes)] for changes, _ in too_large]
+    commands.append(["eval", str(finished), "--episodes", str(10**9)])
+    commands = [[*words, "--threads", "1", "--device", "cpu"] for words in commands]
+    script = [sys.executable, "-c", _UNDER_A_CAP, json.dumps(commands)]
+    done = subprocess.run(script, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout) == [2] * len(commands) and not (finished / "new").exists()
+    errors = [line for line in done.stderr.splitlines() if line.startswith("error: ")]
+    for error, (_, cause) in zip(errors, [*too_large, (None, "in one draw")], strict=True):
+        assert cause in error
