@@ -86,6 +86,26 @@ RECIPES: dict[str, dict[str, Recipe]] = {
     "tuned": {
         "proto": Recipe(_TUNED_METRIC),
         "matching": Recipe(_TUNED_METRIC),
+        "maml": Recipe(
+            {
+                "order": 2,
+                "inner_train_steps": 2,
+                "inner_val_steps": 2,
+                "learn_inner_lr": True,
+                "step_losses": True,
+                "meta_batch_size": 16,
+                "q_train": 1,
+                "q_val": 1,
+                "distortion": 1.0,
+                "mirrors": True,
+                "alphabet_ways": 3,
+                "lr": 2e-3,
+                "schedule": "cosine",
+                "epochs": 10,
+                "episodes_per_epoch": 200,
+                "val_episodes": 2000,
+            }
+        ),
     },
 }
 
