@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 Classes = dict[str, list[Member]]
 
 UNSPLIT = "all"
-_PART_OF_FOLDER = {
+PART_OF_FOLDER = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -53,7 +53,7 @@ def _part_folders(container: Container, folders: Classes, top: Member) -> dict[s
     homes: dict[str, Member] = {}
     for name, images in folders.items():
         # A folder of photos of trains is a class.
-        if (part := _PART_OF_FOLDER.get(name.lower())) and _holds_classes(images, len(top) + 1):
+        if (part := PART_OF_FOLDER.get(name.lower())) and _holds_classes(images, len(top) + 1):
             if part in homes:
                 raise FewShotError(
                     f"{container.path} has both {homes[part][-1]} and {name}. Merge the two."

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from few_shot.datasets.class_folders import PART_OF_FOLDER
 from few_shot.datasets.files import list_folders, list_images
 from few_shot.errors import FewShotError
 from few_shot.predict.names import as_text
@@ -23,6 +24,8 @@ def read_layout(support: str | os.PathLike[str]) -> tuple[list[Path], list[str]]
     if len(classes) < 2:
         found = f"only one class, {classes[0]}" if classes else "no class folders"
         raise _wrong(root, f"{root} has {found}")
+    if all(name.lower() in PART_OF_FOLDER and list_folders(root / name) for name in classes):
+        raise _wrong(root, f"{root} holds parts, not classes, so give one: {root / classes[-1]}")
     return files, [as_text(home) for home in homes]
 
 
