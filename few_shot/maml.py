@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import paddle
 import paddle.nn.functional as F
@@ -12,8 +13,8 @@ from few_shot.core.learner import Learner, State
 from few_shot.core.reference_step import descend
 from few_shot.errors import FewShotError
 from few_shot.methods import MAMLOptions
-from few_shot.models.classifier import FewShotClassifier, classify_with
-from few_shot.models.conv4 import track_moments
+from few_shot.models.adaptable import adaptable
+from few_shot.models.classifier import FewShotClassifier
 from few_shot.models.layers import linear
 from few_shot.ops.adaptation import inner_steps
 from few_shot.ops.losses import cross_entropy, summed_cross_entropy
@@ -31,11 +32,12 @@ class MAML(Learner):
     ) -> None:
         super().__init__(encoder)
         self.options = options
-        self.transductive = not options.inductive
+        self._network = adaptable(encoder)
+        self.transductive = self._network.uses_batch_statistics() and not options.inductive
         self.logits = linear(encoder.num_features, options.k) if head is None else head
         if options.learn_inner_lr:
             self.inner_rates = self.create_parameter(
-                [len(self.parameters())],
+                [len(self._network.weights()) + len(self.logits.parameters())],
                 dtype=paddle.get_default_dtype(),
                 default_initializer=nn.initializer.Constant(options.inner_lr),
             )
@@ -48,11 +50,13 @@ class MAML(Learner):
             )
 
     def adapt(self, support: Tensor, labels: Tensor) -> State:
+        support = self._network.inputs(support)
         *_, weights = self._adapted(support[None], labels[None])
         weights = [weight[0] for weight in weights]
         state = {f"weight{index}": weight for index, weight in enumerate(weights)}
-        for index, moments in enumerate(classify_with(support, weights)[1]):
-            state[f"mean{index}"], state[f"variance{index}"] = moments
+        if self._network.uses_batch_statistics():
+            for index, moments in enumerate(self._network.run(support, weights).moments):
+                state[f"mean{index}"], state[f"variance{index}"] = moments
         return state
 
     def classify(self, state: State, query: Tensor) -> Tensor:
@@ -60,37 +64,43 @@ class MAML(Learner):
             return [state[f"{name}{i}"] for i in range(len(state)) if f"{name}{i}" in state]
 
         moments = [Moments(*pair) for pair in zip(series("mean"), series("variance"), strict=True)]
-        return classify_with(query, series("weight"), moments)[0]
+        return self._network.run(self._network.inputs(query), series("weight"), moments).logits
 
     def forward(self, episode: Episode) -> Tensor:
+        episode = self._as_inputs(episode)
         *_, weights = self._adapted(episode.support, episode.support_labels)
         return self._query_logits(episode, weights)
 
     def loss(self, episode: Episode) -> tuple[Tensor, Tensor]:
         if not (self.training and self.options.step_losses):
             return super().loss(episode)
+        episode = self._as_inputs(episode)
         steps = self._adapted(episode.support, episode.support_labels)
         logits = [self._query_logits(episode, weights) for weights in steps]
         losses = [cross_entropy(each, episode.query_labels) for each in logits]
         return paddle.stack(losses).mean(), logits[-1]
 
+    def _as_inputs(self, episode: Episode) -> Episode:
+        support, query = map(self._network.inputs, (episode.support, episode.query))
+        return episode._replace(support=support, query=query)
+
     def _adapted(self, support: Tensor, labels: Tensor) -> Iterator[list[Tensor]]:
-        """The weights [T,…] after each inner step on support [T,S,C,H,W] and labels [T,S,K]."""
+        """The weights [T,…] after each inner step on inputs [T,S,…] and labels [T,S,K]."""
         options, ways = self.options, labels.shape[-1]
         self.require_ways(ways)
         # With fewer classes than the head has, its spare outputs take no part.
         head = [p if ways == options.k else p[..., :ways] for p in self.logits.parameters()]
-        weights = [*self.encoder.parameters(), *head]
+        weights = [*self._network.weights(), *head]
         labels = labels.astype(head[0].dtype)
         track = self.training
 
         def loss_of(weights: list[Tensor]) -> Tensor:
             nonlocal track
-            logits, moments = classify_with(support, weights)
+            outcome = self._network.run(support, weights)
             if track:  # Only the first pass runs on the weights that `embed` will use.
-                track_moments(list(self.encoder.children()), moments, support.shape)
+                outcome.track()
                 track = False
-            return summed_cross_entropy(logits, labels)
+            return summed_cross_entropy(outcome.logits, labels)
 
         learnt = options.learn_inner_lr
         rates = (
@@ -101,11 +111,11 @@ class MAML(Learner):
         return inner_steps(loss_of, weights, support.shape[0], rates, steps, order)
 
     def _query_logits(self, episode: Episode, weights: list[Tensor]) -> Tensor:
-        if self.transductive:
-            return classify_with(episode.query, weights)[0]
+        if self.transductive or not self._network.uses_batch_statistics():
+            return self._network.run(episode.query, weights).logits
         shots = episode.support.shape[1]
         images = paddle.concat([episode.support, episode.query], axis=1)
-        return classify_with(images, weights, statistics=shots)[0][:, shots:]
+        return self._network.run(images, weights, statistics=shots).logits[:, shots:]
 
 
 def meta_gradient_step(
@@ -131,9 +141,10 @@ def meta_gradient_step(
     steps = inner_train_steps
     options = MAMLOptions(k_way, order, float(inner_lr), steps, inner_val_steps=steps)
     episode = Episode.from_batch(x, n_shot, k_way, q_queries)
+    network: Callable[[Episode], Tensor]
     if _is_plain_cross_entropy(loss_fn) and _is_plain_classifier(model, k_way):
-        network = MAML(nn.Sequential(*model.blocks()), options, model.logits)
-        network.train() if train else network.eval()
+        network = learner = MAML(nn.Sequential(*model.blocks()), options, model.logits)
+        learner.train() if train else learner.eval()
     else:
         network = partial(_task_by_task, model, loss_fn, options)
     with paddle.set_grad_enabled(train):
@@ -149,7 +160,7 @@ def _is_plain_classifier(model: nn.Layer, ways: int) -> bool:
     return type(model) is FewShotClassifier and model.logits.weight.shape[1] == ways
 
 
-def _is_plain_cross_entropy(loss_fn: LossFunction) -> bool:
+def _is_plain_cross_entropy(loss_fn: Any) -> bool:
     if type(loss_fn) is not nn.CrossEntropyLoss:
         return loss_fn is F.cross_entropy
     plain = loss_fn.weight is None and loss_fn.use_softmax and not loss_fn.label_smoothing

@@ -26,6 +26,8 @@ BLOCK_WEIGHTS = [
     for block in range(4)
     for name in ("0.weight", "0.bias", "1.weight", "1.bias", "1.running_mean", "1.running_var")
 ]
+# Some that both ResNets have. The other backbones share their first names with Conv4.
+_RESNET_WEIGHTS = [f"encoder.{block}.0.body.0.0.weight" for block in range(1, 4)]
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ class Layout:
         """The layout that explains most of `names`, so that one bad key does not mislead it."""
         forms = itertools.product(_BLOCK_NAMES, ("", "module."), (False, True))
         layouts = (cls(torch, *form) for form in forms)
-        return max(layouts, key=lambda each: sum(each.name(n) in names for n in BLOCK_WEIGHTS))
+        known = [*BLOCK_WEIGHTS, *_RESNET_WEIGHTS]
+        return max(layouts, key=lambda each: sum(each.name(n) in names for n in known))
 
     @property
     def usual_method(self) -> str:
@@ -56,7 +59,7 @@ class Layout:
 
     def name(self, ours: str) -> str:
         """This layout's name for a Learner's weight."""
-        if not (match := re.fullmatch(r"encoder\.(\d)\.([01])\.(\w+)", ours)):
+        if not (match := re.fullmatch(r"encoder\.(\d+)\.(\d)\.(.+)", ours)):
             return self.prefix + ours
         block, layer, kind = int(match[1]), int(match[2]), match[3]
         place = self.blocks.format(

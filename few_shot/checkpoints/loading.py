@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from few_shot.backbones import PRETRAINED
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.fitting import fitted_weights
 from few_shot.checkpoints.foreign import COUNTER, format_to_read, without_bookkeeping
 from few_shot.checkpoints.inference import infer_card
 from few_shot.checkpoints.layouts import Layout
 from few_shot.checkpoints.model import Model, new_model, split_extras
+from few_shot.checkpoints.pretrained import FILE, backbone_in, pretrained_file
 from few_shot.checkpoints.published import published_models
+from few_shot.checkpoints.untrained import untrained_card, untrained_model
 from few_shot.errors import FewShotError
 from few_shot.methods import METHODS, OPTION_CLASSES, method_options
 from few_shot.storage import read_tensors
@@ -30,15 +33,21 @@ def load_model(
 ) -> Model:
     """Open a model file, a run folder, a `.pdparams` or `.pth` file or a published name.
 
-    The learner is in evaluation mode. `method` is for a file that does not say. `options` override
-    those of the method, as in `inductive=True`. A `dtype` of None keeps the file's.
+    The learner is in evaluation mode. `method` is for a file that does not say, or for a pretrained
+    backbone, whose default is the baseline. `options` override those of the method, as in
+    `inductive=True`. A `dtype` of None keeps the file's.
     """
     known = {name for each in OPTION_CLASSES for name in each.names()}
     if unknown := sorted(set(options) - known):
         raise FewShotError(f"No method has the option {unknown[0]}. They have: {sorted(known)}.")
     if dtype not in (None, "float32", "float64"):
         raise FewShotError(f"--dtype must be float32 or float64, not {dtype!r}.")
+    if str(model) in PRETRAINED and not _file_at(Path(model)):
+        card = untrained_card(str(model), method, options)  # It refuses before any download.
+        return untrained_model(card, pretrained_file(str(model)), dtype or "float32")
     path = find_model(model)
+    if name := backbone_in(path):
+        return untrained_model(untrained_card(name, method, options), path, dtype or "float32")
     card, weights = _read(path, method, options)
     if dtype is None:
         dtype = "float64" if any(w.itemsize == 8 for w in weights.values()) else "float32"
@@ -50,15 +59,18 @@ def load_model(
 
 def find_model(model: str | os.PathLike[str]) -> Path:
     path, published = Path(model), published_models()
-    if path.is_file():
-        return path
-    if (path / "best.safetensors").is_file():
-        return path / "best.safetensors"
+    if found := _file_at(path):
+        return found
     if str(model) in published:
         return published[str(model)]
     cause = "has no best.safetensors" if path.is_dir() else "does not exist"
-    names = f", or one of: {', '.join(published)}" if published else ""
-    raise FewShotError(f"{model} {cause}. Give a model file or a run folder{names}.")
+    names = ", ".join([*published, *PRETRAINED])
+    raise FewShotError(f"{model} {cause}. Give a model file or a run folder, or one of: {names}.")
+
+
+def _file_at(path: Path) -> Path | None:
+    """The file itself, a run's best model, or the weights in a copy of a backbone's repository."""
+    return next((at for at in (path, path / "best.safetensors", path / FILE) if at.is_file()), None)
 
 
 def _read(

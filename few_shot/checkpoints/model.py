@@ -3,18 +3,23 @@
 import os
 import pkgutil
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import paddle
 
+from few_shot.backbones import BACKBONES, PRETRAINED
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.foreign import foreign_format, write_foreign
+from few_shot.checkpoints.pretrained import load_published, pretrained_file
 from few_shot.core.learner import Learner
 from few_shot.errors import FewShotError
 from few_shot.methods import METHODS
+from few_shot.models.backbone import Backbone
 from few_shot.models.conv4 import Conv4
+from few_shot.models.group_conv4 import GroupNormConv4
 from few_shot.storage import read_tensors, write_tensors
 
 _EXTRA = "extra/"
@@ -32,19 +37,36 @@ class ModelFile(NamedTuple):
 
 
 def new_model(card: Card, seed: int | None = 0, dtype: str = "float32") -> Model:
-    """An untrained model. A `seed` reseeds Paddle's generator first."""
-    if card.images.size < 16:
-        raise FewShotError(f"Conv4 needs images of at least 16×16, not {card.images.size}.")
+    """An untrained model. A `seed` reseeds Paddle's generator first.
+
+    A pretrained backbone starts from its published weights. Without a seed, the model is only a
+    frame for weights that the caller has, and nothing is fetched.
+    """
+    card.backbone.require_images(card.images.style, card.images.channels, card.images.size)
     if seed is not None:
         paddle.seed(seed)
     default = paddle.get_default_dtype()
     paddle.set_default_dtype(dtype)
     try:
-        encoder = Conv4(card.images.channels, card.backbone.width, card.images.size)
+        encoder = _new_backbone(card)
         learner = pkgutil.resolve_name(METHODS[card.method].learner)(encoder, card.options)
     finally:
         paddle.set_default_dtype(default)
+    if seed is not None and (name := card.backbone.backbone) in PRETRAINED:
+        load_published(encoder, name, pretrained_file(name))
+        learner.mark_pretrained()
     return Model(learner, card)
+
+
+def _new_backbone(card: Card) -> Backbone:
+    options, (channels, size, _) = card.backbone, card.images.shape
+    network = pkgutil.resolve_name(BACKBONES[options.backbone].network)
+    if network is Conv4:
+        network = partial(GroupNormConv4 if options.norm == "group" else Conv4, width=options.width)
+    backbone = network(channels, size=size)
+    if options.freeze:
+        backbone.freeze()
+    return backbone
 
 
 def save_model(

@@ -24,7 +24,12 @@ def classify_with(
     maps, moments = ops.conv_blocks(fit_images(images, blocks), blocks, statistics)
     # Neither flatten nor unsqueeze: reshape is known to be twice differentiable.
     features = maps.reshape([*[0] * (maps.ndim - 3), head.shape[-2]])
-    return paddle.matmul(features, head) + bias.reshape([*bias.shape[:-1], 1, -1]), moments
+    return linear_head(features, head, bias), moments
+
+
+def linear_head(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """[..., N, F], [..., F, K] and [..., K] -> [..., N, K]"""
+    return paddle.matmul(features, weight) + bias.reshape([*bias.shape[:-1], 1, -1])
 
 
 class FewShotClassifier(nn.Layer):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from paddle import Tensor, nn
 
 from few_shot import ops
-from few_shot.errors import FewShotError
+from few_shot.models.backbone import Backbone, checked_images
 from few_shot.models.layers import BatchNormWeights, convolution
 from few_shot.ops.types import Block, Moments
 
@@ -26,7 +26,7 @@ class ConvBlock(nn.Sequential):
         return Block(conv.weight, conv.bias, norm.weight, norm.bias)
 
 
-class Conv4(nn.Sequential):
+class Conv4(Backbone):
     def __init__(self, channels: int = 1, width: int = 64, size: int = 28) -> None:
         """For images [channels, size, size]. Any size works; it only sets the two attributes."""
         super().__init__(*(ConvBlock(inputs, width) for inputs in (channels, width, width, width)))
@@ -39,12 +39,12 @@ class Conv4(nn.Sequential):
 
     def feature_map(self, images: Tensor) -> Tensor:
         """[N,C,H,W] -> [N, *map_shape]"""
-        return run_blocks(list(self.children()), images)
+        return run_blocks(list(self.children()), images, frozen=self.frozen)
 
     def block_outputs(self, images: Tensor) -> list[Tensor]:
         """Each block's map [N,O,h,w], as `forward` computes it, leaving the statistics alone."""
         blocks = list(self.children())
-        return [run_blocks(blocks[:depth], images, track=False) for depth in range(1, 5)]
+        return [run_blocks(blocks[:depth], images, False, self.frozen) for depth in range(1, 5)]
 
 
 def get_few_shot_encoder(num_input_channels: int = 1) -> Conv4:
@@ -52,10 +52,12 @@ def get_few_shot_encoder(num_input_channels: int = 1) -> Conv4:
     return Conv4(num_input_channels)
 
 
-def run_blocks(layers: Sequence[ConvBlock], images: Tensor, track: bool = True) -> Tensor:
+def run_blocks(
+    layers: Sequence[ConvBlock], images: Tensor, track: bool = True, frozen: bool = False
+) -> Tensor:
     """[N,C,H,W] -> [N,O,h,w]. The blocks go to `ops` together, to stay in the kernels' layout."""
     blocks = [layer.block() for layer in layers]
-    training = layers[0].training
+    training = layers[0].training and not frozen
     running = None if training else [layer[1].running() for layer in layers]
     maps, moments = ops.conv_blocks(fit_images(images, blocks), blocks, running)
     if training and track:
@@ -65,14 +67,7 @@ def run_blocks(layers: Sequence[ConvBlock], images: Tensor, track: bool = True) 
 
 def fit_images(images: Tensor, blocks: Sequence[Block]) -> Tensor:
     """Images [..., C, H, W] in the blocks' dtype, if the blocks can take them."""
-    kernel, least = blocks[0].kernel, 2 ** len(blocks)
-    shape = list(images.shape)
-    if len(shape) != kernel.ndim or shape[-3] != kernel.shape[-3] or min(shape[-2:]) < least:
-        raise FewShotError(
-            f"The network takes images [N,{kernel.shape[-3]},H,W] of at least {least}×{least}, "
-            f"but got the shape {shape}. Prepare the images as the model was trained."
-        )
-    return images if images.dtype == kernel.dtype else images.astype(kernel.dtype)
+    return checked_images(images, blocks[0].kernel, 2 ** len(blocks))
 
 
 def track_moments(

@@ -3,6 +3,7 @@
 import paddle
 from paddle import Tensor, nn
 
+from few_shot.kernels.planes import Window
 from few_shot.ops.types import Moments
 
 
@@ -19,16 +20,50 @@ def linear(inputs: int, outputs: int) -> nn.Linear:
     return nn.Linear(inputs, outputs, **_uniform(inputs))
 
 
-class BatchNormWeights(nn.Layer):
-    """What BatchNorm stores. Paddle's own layer keeps a biased variance, among its parameters."""
+class Kernel(nn.Layer):
+    """What a convolution without a bias stores: `weight` [O,I,k,k]."""
 
-    momentum = 0.1
+    def __init__(self, inputs: int, outputs: int, window: Window) -> None:
+        super().__init__()
+        self.window, shape = window, [outputs, inputs, window.size, window.size]
+        start = _uniform(inputs * window.size**2)["weight_attr"]
+        self.weight = self.create_parameter(shape, start, paddle.get_default_dtype())
+
+
+class Dense(nn.Layer):
+    """What a linear layer stores, with `weight` [O,I], as it is published."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        start, dtype = _uniform(inputs)["weight_attr"], paddle.get_default_dtype()
+        self.weight = self.create_parameter([outputs, inputs], start, dtype)
+        self.bias = self.create_parameter([outputs], start, dtype)
+
+
+class Scale(nn.Layer):
+    """A factor for each channel."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         dtype, ones = paddle.get_default_dtype(), nn.initializer.Constant(1.0)
         self.weight = self.create_parameter([channels], dtype=dtype, default_initializer=ones)
-        self.bias = self.create_parameter([channels], dtype=dtype, is_bias=True)
+
+
+class Affine(Scale):
+    """A factor and a shift for each channel."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels)
+        self.bias = self.create_parameter([channels], dtype=self.weight.dtype, is_bias=True)
+
+
+class BatchNormWeights(Affine):
+    """What BatchNorm stores. Paddle's own layer keeps a biased variance, among its parameters."""
+
+    momentum = 0.1
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels)
         self.register_buffer("running_mean", paddle.zeros([channels]))
         self.register_buffer("running_var", paddle.ones([channels]))
 

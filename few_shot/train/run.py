@@ -166,7 +166,7 @@ def _start(given: Mapping[str, Any], data: PathLike | None) -> tuple[RunState, P
     plan = new_plan(given)
     options = plan.training
     usual = find_source(options.dataset).default_settings
-    images = replace(usual, size=options.image_size or usual.size)
+    images = replace(usual, size=options.image_size or plan.backbone.usual_size(usual.size))
     require_room(plan, images.size)
     splits = load_splits(options.dataset, options.split, images, data)
     parts = {name: splits.part(name) for name in PARTS}

@@ -20,7 +20,8 @@ def borrow_backbone(
     """`card`, with the classes that `model` has seen among its own, and `model`'s backbone."""
     source = load_model(model, dtype=None)
     theirs, ours = source.card, card
-    if (theirs.backbone, theirs.images.channels) != (ours.backbone, ours.images.channels):
+    alike = replace(theirs.backbone, freeze=ours.backbone.freeze)
+    if (alike, theirs.images.channels) != (ours.backbone, ours.images.channels):
         raise FewShotError(
             f"--init {model} has {theirs.backbone} for {theirs.images.channels}-channel images, "
             f"and this run has {ours.backbone} for {ours.images.channels}. "

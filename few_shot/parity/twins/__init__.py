@@ -9,14 +9,22 @@ from few_shot.checkpoints.card import Card
 from few_shot.parity.twins.base import Twin
 from few_shot.parity.twins.baseline import BaselineTwin
 from few_shot.parity.twins.conv4 import conv4
+from few_shot.parity.twins.dinov2 import dinov2
 from few_shot.parity.twins.fedsnet import FEDSNetTwin
+from few_shot.parity.twins.freezing import freeze
 from few_shot.parity.twins.mahalanobis import MahalanobisTwin
 from few_shot.parity.twins.maml import MAMLTwin
 from few_shot.parity.twins.matching import MatchingTwin
 from few_shot.parity.twins.proto import ProtoTwin
+from few_shot.parity.twins.resnet import resnet12, resnet18
 
 # Each gives the backbone, whose children are its blocks, and its number of features.
-BACKBONE_TWINS: dict[str, Callable[[Card], tuple[nn.Module, int]]] = {"conv4": conv4}
+BACKBONE_TWINS: dict[str, Callable[[Card], tuple[nn.Module, int]]] = {
+    "conv4": conv4,
+    "resnet12": resnet12,
+    "resnet18": resnet18,
+    "dinov2-small": dinov2,
+}
 
 METHOD_TWINS: dict[str, Callable[[nn.Module, int, Any], Twin]] = {
     "proto": ProtoTwin,
@@ -30,6 +38,9 @@ METHOD_TWINS: dict[str, Callable[[nn.Module, int, Any], Twin]] = {
 
 def new_twin(card: Card) -> Twin:
     """An untrained twin, in float64 as the reference runs."""
-    twin = METHOD_TWINS[card.method](*BACKBONE_TWINS[card.backbone.backbone](card), card.options)
+    backbone, features = BACKBONE_TWINS[card.backbone.backbone](card)
+    if card.backbone.freeze:
+        freeze(backbone)
+    twin = METHOD_TWINS[card.method](backbone, features, card.options)
     twin.network.double()
     return twin

@@ -32,7 +32,9 @@ class MAMLTwin(Twin):
     def __init__(self, encoder: nn.Module, features: int, options: MAMLOptions) -> None:
         super().__init__(Classifier(encoder, features, options.k), encoder)
         self.options = options
-        self.adapted_names = [name for name, _ in self.network.named_parameters()]
+        self.adapted_names = [
+            name for name, p in self.network.named_parameters() if p.requires_grad
+        ]
         if options.learn_inner_lr:
             rates = torch.full([len(self.adapted_names)], options.inner_lr, dtype=torch.float64)
             self.network.inner_rates = nn.Parameter(rates)
@@ -90,7 +92,7 @@ class MAMLTwin(Twin):
             return self._run(weights, query)[0]
         with ExitStack() as hooks:
             for module in self.network.modules():
-                if isinstance(module, nn.BatchNorm2d):
+                if isinstance(module, nn.BatchNorm2d) and module.training:
                     hook = partial(_normalise_by_first, len(support))
                     hooks.enter_context(module.register_forward_hook(hook))
             return self._run(weights, torch.cat([support, query]))[0][len(support) :]
