@@ -1,6 +1,7 @@
 """The options of ProtoNet, MatchingNet and MAML, each against its definition."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import paddle
@@ -12,7 +13,8 @@ from few_shot.checkpoints import Card, new_model
 from few_shot.core import Episode
 from few_shot.datasets import ImageSettings
 from few_shot.matching import MatchingNet
-from few_shot.methods import BackboneOptions, MAMLOptions, MatchingOptions, ProtoOptions
+from few_shot.methods import METHODS, BackboneOptions, MAMLOptions, MatchingOptions, ProtoOptions
+from few_shot.options import flag_name
 from few_shot.proto import ProtoNet
 
 DISTANCES = {
@@ -134,3 +136,10 @@ def test_maml_takes_fewer_classes_than_its_head_has_but_not_more(episode):
     assert maml(k=5)(episode).shape == [2, 6, 3]
     with pytest.raises(FewShotError, match="--k 3"):
         maml(k=2)(episode)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_manual_has_every_option(method):
+    page = (Path(__file__).parents[2] / "docs" / "methods.md").read_text("utf-8")
+    names = [method, *map(flag_name, METHODS[method].options.names())]
+    assert [name for name in names if f"`{name}`" not in page] == []
