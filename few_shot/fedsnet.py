@@ -25,6 +25,8 @@ _TINY = 1e-30
 
 class FEDSNet(DistanceLearner):
     options: FEDSNetOptions
+    running_distances: Tensor  # [2]
+    running_steps: Tensor  # [1]
     adapts_in_graph = False
     pretrained_rate = 0.1
 

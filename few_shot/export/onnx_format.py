@@ -34,8 +34,8 @@ def convert(graph: Graph, card: dict[str, Any], folder: Path) -> list[Path]:
     )
     file = run_python("paddle2onnx", command.split(), folder, "graph.onnx")
     inputs, output, output_axes = graph.signature
-    # It leaves unused constants behind, and ONNX Runtime warns about each one at every load.
-    model = onnx.utils.Extractor(onnx.load(file)).extract_model(list(inputs), [output])
+    model = onnx.load(file)
+    _drop_unused(model.graph)
     model.graph.name = graph.name
     model.producer_name, model.producer_version = "few-shot-paddle", __version__
     del model.graph.value_info[:]
@@ -54,3 +54,25 @@ def run(files: Sequence[Path], feeds: Sequence[Feed], folder: Path) -> list[np.n
 
     session = onnxruntime.InferenceSession(files[0], providers=["CPUExecutionProvider"])
     return [session.run(None, feed)[0] for feed in feeds]
+
+
+def _drop_unused(graph: Any) -> set[str]:
+    """Prune an ONNX graph, and return the names that it reads.
+
+    paddle2onnx leaves unused constants behind, and ONNX Runtime warns about each at every load.
+    `onnx.utils.Extractor` would do this recursively, and in quadratic time.
+    """
+    needed = {port.name for port in graph.output}
+    for index in reversed(range(len(graph.node))):  # Nodes come after those that they read.
+        node = graph.node[index]
+        if needed.isdisjoint(node.output):
+            del graph.node[index]
+            continue
+        needed.update(node.input)
+        for attribute in node.attribute:
+            if attribute.HasField("g"):  # A branch may read values from outside itself.
+                needed |= _drop_unused(attribute.g)
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in needed:
+            del graph.initializer[index]
+    return needed
