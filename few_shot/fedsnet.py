@@ -8,7 +8,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from few_shot.core.learner import DistanceLearner, State
-from few_shot.core.subspaces import Classes, explained, products, whiten
+from few_shot.core.subspaces import Classes, explained, products, unexplained, whiten
 from few_shot.errors import FewShotError
 from few_shot.methods import FEDSNetOptions
 from few_shot.models.frequency import FrequencyGate
@@ -56,27 +56,27 @@ class FEDSNet(DistanceLearner):
     def summarise(self, features: Tensor, labels: Tensor) -> State:
         if not self.options.subspaces:
             return {"means": Classes.of(features, labels).centred()[0].squeeze(-2)}
-        # float64 to the end: near a class, a distance is the root of a small difference.
         classes = self._with_copies(features.astype("float64"), labels)
         means, offsets = classes.centred()
         spreads = whiten(offsets, (classes.counts() - 1) * _RIDGE)
         energy = (classes.rows * classes.rows).sum([-2, -1], keepdim=True).detach()
-        return {
+        state = {
             "means": means.squeeze(-2),  # [..., K, F]
             "spreads": spreads,  # [..., K, n, F]
-            "origins": products(spreads, means),  # [..., K, n, 1]
             "spans": whiten(classes.rows, energy * _SPAN_RIDGE + _TINY),  # [..., K, n, F]
         }
+        if features.ndim > 2:
+            return {**state, "origins": products(spreads, means)}  # [..., K, n, 1]
+        eye = paddle.eye(spreads.shape[-2], dtype="float64")
+        for name in ("spreads", "spans"):
+            state[f"{name}_slack"] = eye - products(state[name], state[name])  # [K, n, n]
+        return {name: tensor.astype(features.dtype) for name, tensor in state.items()}
 
     def score(self, state: State, features: Tensor) -> Tensor:
         if not self.options.subspaces:
             return self.similarity(features, state["means"])
-        x = features.astype("float64")
-        # Times λ, which puts it on the scale of the other view even before any training.
-        to_mean = pairwise_distances(x, state["means"], "l2")
-        to_mean = to_mean - explained(x, state["spreads"], state["origins"])
-        to_span = (x * x).sum(-1, keepdim=True) - explained(x, state["spans"])
-        views = [each.astype(features.dtype).clip(min=_TINY).sqrt() for each in (to_mean, to_span)]
+        squares = _squared_views(state, features)
+        views = [each.astype(features.dtype).clip(min=_TINY).sqrt() for each in squares]
         if self.training:
             self._track(paddle.stack([view.detach().mean() for view in views]))
         share = F.sigmoid(self.mix)
@@ -106,3 +106,21 @@ class FEDSNet(DistanceLearner):
         share, old = max(1 / steps.item(), _MOMENTUM), self.running_distances
         # New tensors, since the backward pass of an earlier call may still need the old ones.
         self.running_distances, self.running_steps = old * (1 - share) + distances * share, steps
+
+
+def _squared_views(state: State, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Features [..., Q, F] -> squared distances [..., Q, K] to each class's mean, and to its span.
+
+    The first is times λ, which puts it on the scale of the second even before any training.
+    Near a class, both are small differences. Batches of tasks take those in float64, which is
+    quick. A single task may be exported, and graphs have no float64 matrix product.
+    """
+    if "origins" not in state:
+        x = x.unsqueeze(0)
+        offsets = x - state["means"].unsqueeze(1)
+        to_mean = unexplained(offsets, state["spreads"], state["spreads_slack"])
+        return to_mean, unexplained(x, state["spans"], state["spans_slack"])
+    x = x.astype("float64")
+    to_mean = pairwise_distances(x, state["means"], "l2")
+    to_mean = to_mean - explained(x, state["spreads"], state["origins"])
+    return to_mean, (x * x).sum(-1, keepdim=True) - explained(x, state["spans"])

@@ -73,8 +73,19 @@ def explained(x: Tensor, whitened: Tensor, origins: Tensor | None = None) -> Ten
     return (parts * parts).reshape([*[0] * (x.ndim - 1), *whitened.shape[-3:-1]]).sum(-1)
 
 
+def unexplained(x: Tensor, whitened: Tensor, slack: Tensor) -> Tensor:
+    """|x|² − |W xᵀ|² as a sum of small terms, which float32 can hold. It needs K times the memory.
+
+    x [1,Q,F] or [K,Q,F], W [K,n,F] and slack = I − W·Wᵀ [K,n,n] -> [Q,K].
+    """
+    parts = paddle.matmul(x, whitened.transpose([0, 2, 1]))
+    rest = x - paddle.matmul(parts, whitened)
+    return ((rest * rest).sum(-1) + (paddle.matmul(parts, slack) * parts).sum(-1)).transpose([1, 0])
+
+
 def _inverse_factor(gram: np.ndarray) -> np.ndarray:
-    """L⁻¹, where L·Lᵀ = gram. A diverged model gives NaN, which its caller reports."""
+    """L⁻¹, where L·Lᵀ = gram and L has orthogonal columns. A diverged model gives NaN."""
     if not np.isfinite(gram).all():
         return np.full_like(gram, np.nan)
-    return np.linalg.inv(np.linalg.cholesky(gram))
+    values, vectors = np.linalg.eigh(gram)
+    return vectors.swapaxes(-1, -2) / np.sqrt(values)[..., None]
