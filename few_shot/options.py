@@ -1,7 +1,7 @@
 """Typed options. One dataclass gives the flags, the defaults, the checks and the card's entry."""
 
 import dataclasses
-import math
+import sys
 from collections.abc import Mapping
 from typing import Any, TypeVar, get_type_hints
 
@@ -53,7 +53,7 @@ def _unmet(value: Any, kind: type, limits: Mapping[str, Any]) -> str | None:
     """What `value` should have been, or None if it is fine."""
     if type(value) is not kind and not (kind is float and type(value) is int):
         return {bool: "True or False", int: "a whole number", float: "a number"}.get(kind, "text")
-    if kind is float and not math.isfinite(value):
+    if kind is float and not _is_finite(value):
         return "finite"
     if limits["choices"] and value not in limits["choices"]:
         return "one of " + ", ".join(map(str, limits["choices"]))
@@ -62,3 +62,8 @@ def _unmet(value: Any, kind: type, limits: Mapping[str, Any]) -> str | None:
     if limits["maximum"] is not None and value > limits["maximum"]:
         return f"at most {limits['maximum']}"
     return None
+
+
+def _is_finite(number: Any) -> bool:
+    # `math.isfinite` raises on a whole number that is too large for a float.
+    return abs(number) <= sys.float_info.max

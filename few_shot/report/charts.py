@@ -36,7 +36,8 @@ def curve(history: Sequence[Logs], name: str, best_epoch: int | None) -> Markup:
 def scatter(points: np.ndarray, labels: np.ndarray) -> Markup:
     """`points` [N,2] in the colours of their `labels` [N], with each label's number, from 1."""
     axes = Figure((4.8, 4.8), layout="constrained").subplots()
-    axes.scatter(*points.T, s=22, c=[COLOURS[label] for label in labels], alpha=0.8, linewidths=0)
+    x, y = points.T
+    axes.scatter(x, y, s=22, c=[COLOURS[label] for label in labels], alpha=0.8, linewidths=0)
     for label in np.unique(labels):
         own = points[labels == label]
         central = own[np.abs(own - np.median(own, axis=0)).sum(1).argmin()]

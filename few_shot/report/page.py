@@ -152,7 +152,11 @@ def _percent(share: float) -> str:
 
 def _model(model: Model) -> Markup:
     card = model.card
-    parts = {"Method": card.options, "Backbone": card.backbone, "Images": card.images}
+    parts: dict[str, Any] = {
+        "Method": card.options,
+        "Backbone": card.backbone,
+        "Images": card.images,
+    }
     rows = [
         (title, ", ".join(f"{name} {value}" for name, value in asdict(part).items()))
         for title, part in parts.items()

@@ -108,7 +108,7 @@ def test_a_run_is_never_overwritten_and_resuming_a_finished_one_changes_nothing(
     assert "Add --resume" in capsys.readouterr().err
     assert main([*flags(finished, lr=0.5), "--resume"]) == 2
     assert "--lr was 0.001 and is now 0.5" in capsys.readouterr().err
-    assert main(["--out", str(finished), "--resume"]) == 0
+    assert main(["--out", str(finished), "--resume", "--report", "False"]) == 0
     assert files(finished) == before
 
 
