@@ -53,7 +53,11 @@ def read_tensors(path: str | os.PathLike[str]) -> tuple[dict[str, np.ndarray], A
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get("card", "null"))
             return file.get_tensors(), header
-    except (OSError, ValueError, TypeError, RecursionError, safetensors.SafetensorError) as error:
+    except (TypeError, AttributeError) as error:
+        raise FewShotError(
+            f"{path} holds a type of number that NumPy lacks ({error}). Save it in float32."
+        ) from error
+    except (OSError, ValueError, RecursionError, safetensors.SafetensorError) as error:
         raise FewShotError(
             f"Cannot read {path}: it is cut short, damaged or not a safetensors file ({error}). "
             "Copy it again from its source."

@@ -42,7 +42,7 @@ class Card:
             )
         try:
             return cls._parse({key: value for key, value in header.items() if key != "format"})
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
             cause = f"no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise FewShotError(
                 f"The card of {source} is wrong ({cause}). If a later release wrote it, upgrade "

@@ -33,6 +33,8 @@ def fitted_weights(
             faults.append(f"{key} has the type {array.dtype}, not a floating-point one")
         elif not np.isfinite(array).all():
             faults.append(f"{key} holds NaN or infinity")
+        elif ours[key].endswith("running_var") and (array < 0).any():
+            faults.append(f"{key} holds a negative variance")
     if faults:
         if len(faults) > _FAULTS_SHOWN:
             faults[_FAULTS_SHOWN:] = [f"and {len(faults) - _FAULTS_SHOWN} more"]

@@ -1,6 +1,7 @@
 """Files in the reference's layouts: which suffix is which, and how a model is written to one."""
 
 import logging
+import pickle
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,8 +11,8 @@ import numpy as np
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.layouts import Layout
 from few_shot.checkpoints.pdparams import read_pdparams, without_lstm_aliases, write_pdparams
-from few_shot.checkpoints.pth import is_plain_pickle, read_pth, write_pth
-from few_shot.checkpoints.state_dict import StateDict
+from few_shot.checkpoints.pth import read_pth, starts_like_pth, write_pth
+from few_shot.checkpoints.state_dict import StateDict, damaged
 from few_shot.options import flag_name
 
 log = logging.getLogger(__name__)
@@ -47,8 +48,17 @@ def foreign_format(path: Path) -> Format | None:
 
 
 def format_to_read(path: Path) -> Format | None:
-    form = foreign_format(path)
-    return FORMATS[".pdparams"] if form and form.torch and is_plain_pickle(path) else form
+    """None for safetensors. The content decides, since scripts save under any name they like."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(512)
+    except OSError as error:
+        raise damaged(path, error) from error
+    if start[8:9] == b"{":
+        return None
+    if starts_like_pth(start):
+        return FORMATS[".pth"]
+    return FORMATS[".pdparams"] if start.startswith(pickle.PROTO) else foreign_format(path)
 
 
 def without_bookkeeping(
@@ -79,7 +89,7 @@ def write_foreign(path: Path, form: Format, weights: Mapping[str, np.ndarray], c
     ]
     if lacking and form.torch:
         log.warning(
-            "The reference has no %s: it will load %s, but give other answers than this model.",
+            "The reference has no %s, so its code will not give this model's answers from %s.",
             " or ".join(lacking),
             path,
         )

@@ -18,6 +18,8 @@ _BLOCK_NAMES = {
     "{flat}": "proto",
     "encoder.{flat}": "matching",
 }
+# What DataParallel, a Lightning module and torch.compile put before every name.
+_PREFIXES = ("", "module.", "model.", "_orig_mod.")
 _PADDLE_STATISTICS = {"running_mean": "_mean", "running_var": "_variance"}
 
 # The weights of Conv4, in a Learner's names.
@@ -48,7 +50,7 @@ class Layout:
     @classmethod
     def detect(cls, names: Collection[str], torch: bool) -> "Layout":
         """The layout that explains most of `names`, so that one bad key does not mislead it."""
-        forms = itertools.product(_BLOCK_NAMES, ("", "module."), (False, True))
+        forms = itertools.product(_BLOCK_NAMES, _PREFIXES, (False, True))
         layouts = (cls(torch, *form) for form in forms)
         known = [*BLOCK_WEIGHTS, *_RESNET_WEIGHTS]
         return max(layouts, key=lambda each: sum(each.name(n) in names for n in known))

@@ -51,6 +51,7 @@ _ALLOWED = {
     "builtins.tuple": tuple,
     "__builtin__.tuple": tuple,
     "_codecs.encode": lambda text, _: text.encode("latin1"),  # bytes, in protocol 2
+    "__builtin__.bytes": lambda: b"",
 }
 
 

@@ -27,27 +27,48 @@ _METADATA_KEY = "few_shot"
 _OLD_FORMAT_MARK = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _REMEDY = "Save the weights alone, with torch.save(model.state_dict(), PATH)."
 
+# Training checkpoints often keep scores and settings beside the weights. These are never built.
+_PASSED_OVER = [
+    "argparse.Namespace",
+    "numpy.dtype",
+    "numpy.ndarray",
+    "pathlib.PosixPath",
+    "pathlib.WindowsPath",
+    *(f"numpy.{c}.multiarray.{f}" for c in ("core", "_core") for f in ("scalar", "_reconstruct")),
+]
 
-def is_plain_pickle(path: Path) -> bool:
-    """True of a Paddle file under a `.pth` name, as a ported script may write."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(32)
-    except OSError as error:
-        raise damaged(path, error) from error
-    return start.startswith(pickle.PROTO) and _OLD_FORMAT_MARK not in start
+
+class _Inert:
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, _: object) -> None:
+        pass
+
+
+def starts_like_pth(start: bytes) -> bool:
+    """Whether a file's first few hundred bytes are those of either of PyTorch's formats."""
+    return b"/data.pkl" in start if start.startswith(b"PK") else _OLD_FORMAT_MARK in start
 
 
 def read_pth(path: Path) -> StateDict:
     torch = import_extra("torch", "parity", "Reading a .pth file")
+    stand_ins = [(_Inert, name) for name in _PASSED_OVER]
     try:
-        with warnings.catch_warnings():
+        # As a stream, since torch.load would go by the suffix of a path.
+        with (
+            path.open("rb") as file,
+            torch.serialization.safe_globals(stand_ins),
+            warnings.catch_warnings(),
+        ):
             warnings.simplefilter("ignore")  # They are about pickle protocols and old formats.
-            content = torch.load(path, map_location="cpu", weights_only=True)
+            content = torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # A damaged pickle can raise any of them.
         refused = re.search(r"GLOBAL (\S+)", str(error))
         if refused and isinstance(error, pickle.UnpicklingError):
             raise forbidden(path, refused[1], _REMEDY) from error
+        if "TorchScript" in str(error):
+            raise forbidden(path, "a TorchScript program", _REMEDY) from error
         raise damaged(path, error) from error
     state = unwrap(content, path, _REMEDY)
     try:

@@ -44,7 +44,7 @@ def damaged(path: Path, error: Exception) -> FewShotError:
     if isinstance(error, PermissionError):
         return FewShotError(f"Cannot read {path}: {error.strerror}. Check its permissions.")
     return FewShotError(
-        f"Cannot read {path}: it is cut short, damaged or not a {path.suffix} file "
+        f"Cannot read {path}: it is cut short, damaged or not a file of weights "
         f"({type(error).__name__}). Copy it again from its source."
     )
 

@@ -5,13 +5,17 @@ Without MODEL, check every method on seeded weights. The exit status is 1 on a m
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from few_shot import cli, parity
+from few_shot.backbones import BackboneOptions
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
+from few_shot.core.runtime import Runtime
+from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
 from few_shot.methods import METHODS, OPTION_CLASSES, method_options
 
@@ -21,11 +25,18 @@ if TYPE_CHECKING:
 # Checked beside each method's defaults, since they run other code.
 _VARIANTS: dict[str, list[dict[str, Any]]] = {"matching": [{"fce": True}], "maml": [{"order": 2}]}
 
+# FEDSNet filters Conv4's last map, which is a single cell at 28×28.
+_IMAGE_SIZES = {"fedsnet": 48}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = cli.new_parser("parity", __doc__)
     add_model_arguments(parser, optional=True)
+    cli.add_option_flags(parser, "backbone, without MODEL", [BackboneOptions])
+    parser.add_argument("--image-size", type=int, metavar="N", help="without MODEL")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the episode")
+    parser.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto", help="Paddle's")
+    parser.add_argument("--threads", type=int, default=0, metavar="N", help="for the CPU kernels")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     return cli.run(parser, _check, argv)
 
@@ -33,29 +44,40 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _check(arguments: argparse.Namespace) -> int:
     if not 0 <= arguments.seed < 2**32:
         raise FewShotError(f"--seed must be from 0 to {2**32 - 1}, not {arguments.seed}.")
+    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # TF32 keeps only three digits of float32.
+    runtime = Runtime(device=arguments.device, threads=arguments.threads)
     check_model, reports = parity.check_model, []  # First, so that a missing torch is told at once.
-    for model in _models(arguments):
-        reports.append(check_model(model, arguments.seed))
-        if not arguments.json:
-            print(reports[-1], end="\n\n", flush=True)
+    with runtime.applied():
+        models = _seeded_models(arguments) if arguments.model is None else [_opened(arguments)]
+        for model in models:
+            reports.append(check_model(model, arguments.seed))
+            if not arguments.json:
+                print(reports[-1], end="\n\n", flush=True)
     if arguments.json:
         print(json.dumps({"passed": all(reports), "models": [r.to_json() for r in reports]}))
     return 0 if all(reports) else 1
 
 
-def _models(arguments: argparse.Namespace) -> Iterator["Model"]:
+def _opened(arguments: argparse.Namespace) -> "Model":
+    if cli.given_options(arguments, [BackboneOptions]) or arguments.image_size is not None:
+        raise FewShotError("MODEL has its own backbone and image size. Leave those flags out.")
+    return model_from_arguments(arguments, dtype=None)
+
+
+def _seeded_models(arguments: argparse.Namespace) -> Iterator["Model"]:
     from few_shot.parity.samples import seeded_model
 
-    if arguments.model is not None:
-        yield model_from_arguments(arguments, dtype=None)
-        return
     given = cli.given_options(arguments, OPTION_CLASSES)
+    backbone = BackboneOptions.pick(vars(arguments))
     owners = [name for name, each in METHODS.items() if set(given) <= set(each.options.names())]
     if not owners and not arguments.method:
         raise FewShotError("No method has all of those options. Choose one with --method.")
     for method in [arguments.method] if arguments.method else owners:
+        size = arguments.image_size
+        images = ImageSettings(size=_IMAGE_SIZES.get(method, 28) if size is None else size)
         for options in [given] if given else [{}, *_VARIANTS.get(method, [])]:
-            yield seeded_model(Card(method, method_options(method, options)), arguments.seed)
+            card = Card(method, method_options(method, options), backbone, images)
+            yield seeded_model(card, arguments.seed)
 
 
 if __name__ == "__main__":

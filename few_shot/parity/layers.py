@@ -13,7 +13,15 @@ from few_shot.errors import FewShotError
 from few_shot.ops import use_kernels
 from few_shot.parity.learners import PATHS
 from few_shot.parity.report import Report, Row, measure
-from few_shot.parity.tracing import Arrays, PaddleSide, Run, TorchSide, paddle_tensors, trace
+from few_shot.parity.tracing import (
+    Arrays,
+    PaddleSide,
+    Run,
+    TorchSide,
+    as_array,
+    paddle_tensors,
+    trace,
+)
 
 _TORCH_NAMES = {"_mean": "running_mean", "_variance": "running_var"}
 
@@ -32,7 +40,7 @@ def compare(
             "compare takes a paddle.nn.Layer and then a torch.nn.Module, not "
             f"{type(layer).__name__} and {type(module).__name__}."
         )
-    arrays = [np.asarray(each) for each in inputs]
+    arrays = [as_array(x) if _is_tensor(x) else np.asarray(x) for x in inputs]
     module = copy.deepcopy(module).double().cpu()
     module.zero_grad()
     tensors = [torch.tensor(_as_dtype(array, "float64")) for array in arrays]
@@ -77,7 +85,7 @@ def _runner(
             raise FewShotError("Both networks must return floating-point tensors.")
         if outputs is not None:
             outputs |= seen
-            outputs |= {f"output {i}" if i else "output": out for i, out in enumerate(results)}
+            outputs["output"] = {f"output {n}": out for n, out in enumerate(results, start=1)}
         rng = np.random.default_rng(0)
         return sum((out * to_tensor(rng.normal(size=tuple(out.shape)))).mean() for out in results)
 
@@ -89,8 +97,11 @@ def _tensors_in(output: Any) -> list[Any]:
         output = list(output.values())
     if isinstance(output, list | tuple):
         return [tensor for part in output for tensor in _tensors_in(part)]
-    is_tensor = isinstance(output, paddle.Tensor | torch.Tensor)
-    return [output] if is_tensor and output.is_floating_point() else []
+    return [output] if _is_tensor(output) and output.is_floating_point() else []
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, paddle.Tensor | torch.Tensor)
 
 
 def _as_dtype(array: np.ndarray, dtype: str) -> np.ndarray:

@@ -15,7 +15,8 @@ SGD_RATE = 2**-10
 
 Arrays = dict[str, np.ndarray]
 
-# Runs the network once, and gives its loss. Given a dict, it also puts there each stage's output.
+# Runs the network once, and gives its loss. Given a dict, it also puts there each stage's output:
+# a tensor, or a dict of them.
 Run = Callable[[dict[str, Any] | None], Any]
 
 
@@ -45,7 +46,9 @@ class PaddleSide(NamedTuple):
         return self.to_torch({name: _gradient(p) for name, p in parameters if not p.stop_gradient})
 
     def weights(self) -> Arrays:
-        return self.to_torch({name: _array(t) for name, t in paddle_tensors(self.network).items()})
+        return self.to_torch(
+            {name: as_array(t) for name, t in paddle_tensors(self.network).items()}
+        )
 
     def descend(self) -> None:
         optimiser = paddle.optimizer.SGD(SGD_RATE, self.network.parameters())
@@ -66,7 +69,7 @@ class TorchSide(NamedTuple):
 
     def weights(self) -> Arrays:
         state = self.network.state_dict()
-        return {name: _array(t) for name, t in state.items() if t.is_floating_point()}
+        return {name: as_array(t) for name, t in state.items() if t.is_floating_point()}
 
     def descend(self) -> None:
         # Not torch.optim, whose first use spends seconds importing the compiler.
@@ -84,7 +87,9 @@ def trace(side: Side, stepped: bool) -> Trace:
     def record(mode: str) -> Any:
         outputs: dict[str, Any] = {}
         loss = outputs[LOSS] = side.run(outputs)
-        stages.update({Stage(mode, name): {"": _array(out)} for name, out in outputs.items()})
+        for name, output in outputs.items():
+            parts = output if isinstance(output, dict) else {"": output}
+            stages[Stage(mode, name)] = {part: as_array(tensor) for part, tensor in parts.items()}
         return loss
 
     side.network.eval()
@@ -114,9 +119,11 @@ def paddle_tensors(layer: paddle.nn.Layer) -> dict[str, paddle.Tensor]:
     return {name: t for name, t in tensors if name in stored and t.is_floating_point()}
 
 
-def _array(tensor: Any) -> np.ndarray:
+def as_array(tensor: Any) -> np.ndarray:
     return np.array(tensor.detach().cpu().numpy())
 
 
 def _gradient(parameter: Any) -> np.ndarray:
-    return np.zeros_like(_array(parameter)) if parameter.grad is None else _array(parameter.grad)
+    return (
+        np.zeros_like(as_array(parameter)) if parameter.grad is None else as_array(parameter.grad)
+    )

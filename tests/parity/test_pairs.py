@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+
+pytest.importorskip("torch", reason='parity needs: pip install ".[parity]"')
+
 import torch
 
 from few_shot.checkpoints import load_model
@@ -40,13 +43,14 @@ def case_name(value):
 
 
 @pytest.mark.parametrize(("name", "shots", "options"), CASES, ids=case_name)
-def test_a_pair_agrees_at_every_stage(name, shots, options, monkeypatch):
+def test_a_pair_agrees_at_every_stage(name, shots, options, device, monkeypatch):
     calls, kernels = [], fused.conv_blocks
     monkeypatch.setattr(fused, "conv_blocks", lambda *given: calls.append(1) or kernels(*given))
     model = load_model(FILES / f"{name}.pdparams", **options)
     report = check_pair(model, torch.load(FILES / f"{name}.pth", weights_only=True), shots)
-    assert report, str(report)
-    assert bool(calls) == (NETWORKS[name].width == 32)
+    print(report)
+    assert report
+    assert bool(calls) == (NETWORKS[name].width == 32 and device == "cpu")
     assert {(row.mode, row.stage) for row in report.rows} >= {
         ("eval", "logits"),
         ("train", "logits"),

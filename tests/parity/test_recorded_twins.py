@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+
+pytest.importorskip("torch", reason='parity needs: pip install ".[parity]"')
+
 import torch
 
 from few_shot.checkpoints import load_model
