@@ -36,9 +36,15 @@ def check_model(model: Model | str | os.PathLike[str], seed: int = 0) -> Report:
     if not isinstance(model, Model):
         model = load_model(model, dtype=None)
     weights = Layout.of_reference(model.card.method, torch=True).export(model.learner.weights())
-    # Unequal shots; and fewer images where each costs more.
-    shots = (2, 1, 1, 2, 1) if model.card.images.size <= 32 else (2, 1)
-    return check_pair(model, weights, shots[: getattr(model.card.options, "k", None)], seed)
+    return check_pair(model, weights, _shots(model.card), seed)
+
+
+def _shots(card: Card) -> tuple[int, ...]:
+    """Unequal shots for each class; and fewer images where each costs more."""
+    if getattr(card.options, "order", 1) == 2:  # Paddle's BatchNorm has a slow second derivative.
+        return (1, 1)
+    shots = (2, 1, 1, 2, 1) if card.images.size <= 32 else (2, 1)
+    return shots[: getattr(card.options, "k", None)]
 
 
 def check_pair(

@@ -31,9 +31,9 @@ CASES = [
     *(
         ("maml_grey", shots, {"order": order, "inner_train_steps": steps, "inner_val_steps": steps})
         for order in (1, 2)
-        for steps, shots in ((1, SEVERAL_SHOTS), (3, (1, 1, 1)))
+        for steps, shots in ((1, (2, 1)), (3, ONE_SHOT))
     ),
-    ("maml_colour", ONE_SHOT, {"order": 2}),
+    ("maml_colour", (1, 2, 1), {}),
 ]
 
 
