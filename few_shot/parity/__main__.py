@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from few_shot import cli, parity
-from few_shot.backbones import BackboneOptions
+from few_shot.backbones import PRETRAINED, BackboneOptions
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
 from few_shot.core.runtime import Runtime
@@ -69,6 +69,10 @@ def _seeded_models(arguments: argparse.Namespace) -> Iterator["Model"]:
 
     given = cli.given_options(arguments, OPTION_CLASSES)
     backbone = BackboneOptions.pick(vars(arguments))
+    if backbone.backbone in PRETRAINED:
+        raise FewShotError(
+            f"{backbone.backbone} has weights of its own. Run: few-shot parity {backbone.backbone}"
+        )
     owners = [name for name, each in METHODS.items() if set(given) <= set(each.options.names())]
     if not owners and not arguments.method:
         raise FewShotError("No method has all of those options. Choose one with --method.")

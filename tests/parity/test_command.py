@@ -92,6 +92,7 @@ def test_a_published_model_passes(parity, name):
         ("--fce --order 2", "No method has all"),
         ("--method proto --order 2", "belongs to --method maml"),
         ("--image-size 0", "image size must be"),
+        ("--backbone resnet18", "Run: few-shot parity resnet18"),
         ("nowhere.pth", "does not exist"),
         ("some.pth --width 8", "its own backbone"),
     ],
