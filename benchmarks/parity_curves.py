@@ -27,9 +27,7 @@ RUNS = {
 }
 WAYS = 5
 TOLERANCE = 1e-6
-
-# Adam's usual constants, as float32 holds them. Paddle rounds them so even in a float64 run.
-RATE, BETA1, BETA2, EPSILON = np.float32([1e-3, 0.9, 0.999, 1e-8]).tolist()
+RATE = 1e-3
 
 
 def loss_curves(run: str, width: int, episodes: Iterable[Sample]) -> np.ndarray:
@@ -38,8 +36,8 @@ def loss_curves(run: str, width: int, episodes: Iterable[Sample]) -> np.ndarray:
     card = Card(method, method_options(method, options), BackboneOptions(width=width))
     learner = new_model(card, seed=0, dtype="float64").learner
     twin = loaded_twin(card, Layout.of_reference(method, torch=True).export(learner.weights()))
-    ours = paddle.optimizer.Adam(RATE, BETA1, BETA2, EPSILON, learner.parameters())
-    theirs = torch.optim.Adam(twin.network.parameters(), RATE, (BETA1, BETA2), EPSILON)
+    ours = paddle.optimizer.Adam(RATE, parameters=learner.parameters())
+    theirs = torch.optim.Adam(twin.network.parameters(), RATE)
     losses = []
     for episode in episodes:
         pair = learner.loss(as_episode(episode, "float64"))[0], twin.loss(as_tasks(episode))[0]

@@ -10,7 +10,7 @@ import torch
 from few_shot.parity.report import GRADIENTS, LOSS, STATISTICS, Stage, Trace
 
 SGD_STEPS = 5
-# A power of two, since Paddle keeps the learning rate in float32.
+# Small, so that the steps do not amplify rounding; and exact in either dtype.
 SGD_RATE = 2**-10
 
 Arrays = dict[str, np.ndarray]
