@@ -42,7 +42,9 @@ BACKBONES = {
         "few_shot.models.dinov2:Dinov2",
         least_size=14,
         size_step=14,
-        published=Published("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", 1),
+        published=Published(
+            "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", 0.113
+        ),
     ),
 }
 

@@ -116,7 +116,7 @@ class _Attention(nn.Layer):
         )
         attention = layers.softmax(paddle.matmul(query * _HEAD_WIDTH**-0.5, key, transpose_y=True))
         mixed = paddle.matmul(attention, value).transpose([0, 2, 1, 3]).reshape([0, 0, x.shape[2]])
-        return x + self.output(mixed, run) * run.weight(self.scale.weight)
+        return x + self.output(mixed, run) * run.weight(self.scale)
 
 
 class _Mlp(nn.Layer):
@@ -128,7 +128,7 @@ class _Mlp(nn.Layer):
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
         hidden = layers.gelu(self.expand(self.norm(x, run), run))
-        return x + self.contract(hidden, run) * run.weight(self.scale.weight)
+        return x + self.contract(hidden, run) * run.weight(self.scale)
 
 
 class Dinov2(LayeredBackbone):

@@ -79,4 +79,9 @@ class LayeredBackbone(Backbone):
         elif self.has_training_kernels and channels_last.applies(images, kernels):
             engine = ChannelsLastPass
         by_id = dict(zip(map(id, self.parameters()), weights, strict=True))
-        return images, engine(by_id, norms, statistics)
+        # By layer, because tracing swaps a layer's parameters for other objects while it runs.
+        by_layer = {
+            id(layer): [by_id[id(own)] for own in layer.parameters(include_sublayers=False)]
+            for layer in self.sublayers()
+        }
+        return images, engine(by_layer, norms, statistics)

@@ -28,28 +28,28 @@ class Pass:
 
     def __init__(
         self,
-        weights: Mapping[int, Tensor],
+        weights: Mapping[int, list[Tensor]],
         norms: Sequence[BatchNormWeights],
         statistics: Statistics,
     ) -> None:
-        """`weights` stand in for the parameters with those ids."""
+        """`weights` stand in for the own parameters of the layers with those ids."""
         self._weights, self._norms = weights, norms
         given = statistics if isinstance(statistics, Sequence) else [statistics] * len(norms)
         self._statistics: dict[int, Any] = dict(zip(map(id, norms), given, strict=True))
         self._used: dict[int, Moments] = {}
         self._counts: dict[int, int] = {}
 
-    def weight(self, parameter: Tensor) -> Tensor:
-        return self._weights.get(id(parameter), parameter)
+    def weight(self, layer: nn.Layer) -> Tensor:
+        return self.weights(layer)[0]
 
     def weights(self, layer: nn.Layer) -> list[Tensor]:
-        return [self.weight(parameter) for parameter in layer.parameters()]
+        return self._weights[id(layer)]
 
     def convolve(
         self, x: Any, conv: Kernel, norm: BatchNormWeights, slope: float, residual: Any = None
     ) -> Any:
         """Convolution, BatchNorm, plus `residual`, and a ReLU that leaks by `slope`."""
-        x = layers.convolve(x, self.weight(conv.weight), conv.window)
+        x = layers.convolve(x, self.weight(conv), conv.window)
         self._counts[id(norm)] = x.shape[0] * math.prod(x.shape[2:])
         scale, shift = self.weights(norm)
         x, self._used[id(norm)] = layers.batch_norm(x, scale, shift, self._statistics[id(norm)])
@@ -91,7 +91,7 @@ class ChannelsLastPass(Pass):
     def convolve(
         self, x: Any, conv: Kernel, norm: BatchNormWeights, slope: float, residual: Any = None
     ) -> Any:
-        x = channels_last.convolve(x, self.weight(conv.weight), conv.window)
+        x = channels_last.convolve(x, self.weight(conv), conv.window)
         self._counts[id(norm)], given = math.prod(x.shape[:3]), self._statistics[id(norm)]
         scale, shift = self.weights(norm)
         x, self._used[id(norm)] = channels_last.batch_norm(x, scale, shift, given)
@@ -121,7 +121,7 @@ class KernelPass(Pass):
     ) -> Any:
         moments = self._used[id(norm)] = self._statistics[id(norm)]
         return inference.convolve_and_normalise(
-            x, self.weight(conv.weight), conv.window, self.weights(norm), moments, slope, residual
+            x, self.weight(conv), conv.window, self.weights(norm), moments, slope, residual
         )
 
     def max_pool(self, x: Any, window: Window) -> Any:

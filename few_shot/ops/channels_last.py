@@ -36,8 +36,11 @@ def convolve(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
     if window != (3, 1, 1):
         return layers.convolve(x.transpose([0, 3, 1, 2]), kernel, window).transpose([0, 2, 3, 1])
     if spare := -inputs % _WIDTH_MULTIPLE:  # An image's few channels: blank ones fill the vector.
-        x = paddle.concat([x, paddle.zeros([*x.shape[:3], spare], x.dtype)], axis=3)
-        kernel = paddle.concat([kernel, paddle.zeros([outputs, spare, 3, 3], x.dtype)], axis=1)
+        # A product, because Paddle's concat with a constant can fail in a second derivative.
+        widen = paddle.eye(inputs, inputs + spare, x.dtype)
+        x = paddle.matmul(x, widen)
+        kernel = paddle.matmul(widen, kernel.reshape([0, 0, 9]), transpose_x=True)
+        kernel = kernel.reshape([0, 0, 3, 3])
     y = Convolution.apply(x.reshape([1, *x.shape]), kernel.reshape([1, *kernel.shape]))
     return y.reshape(y.shape[1:])
 

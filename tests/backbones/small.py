@@ -1,0 +1,44 @@
+import numpy as np
+import paddle
+import safetensors.numpy
+
+from few_shot.backbones import BackboneOptions
+from few_shot.checkpoints import Card
+from few_shot.datasets.images import ImageSettings
+from few_shot.methods import method_options
+
+SMALL = {
+    "resnet12": {"widths": (32, 64, 32, 64)},
+    "resnet18": {"widths": (32, 64, 96, 32)},
+    "dinov2-small": {"heads": 2, "depth": 2},
+}
+
+# Odd sides on the way down, and a last map of at least 2×2.
+BACKBONES = {
+    "group": (BackboneOptions(width=32, norm="group"), 35),
+    "resnet12": (BackboneOptions("resnet12"), 35),
+    "resnet18": (BackboneOptions("resnet18"), 41),
+    "dinov2": (BackboneOptions("dinov2-small"), 42),
+    "frozen conv4": (BackboneOptions(width=32, freeze=True), 32),
+    "frozen resnet18": (BackboneOptions("resnet18", freeze=True), 41),
+}
+
+
+def card_of(backbone, method="proto", **options):
+    chosen, size = BACKBONES[backbone]
+    return Card(method, method_options(method, options), chosen, ImageSettings("photo", size, 3))
+
+
+def noise(*shape, seed=0):
+    return paddle.to_tensor(np.random.default_rng(seed).standard_normal(shape, np.float32))
+
+
+def write_published(network, folder):
+    rng, tensors = np.random.default_rng(0), {}
+    for name, weight in network.state_dict().items():
+        spread = np.prod(weight.shape[1:]) ** -0.5 if weight.ndim > 1 else 0.1
+        is_factor = weight.ndim == 1 and name.endswith(("weight", "running_var"))
+        array = rng.normal(is_factor, spread, weight.shape)
+        tensors[network.published_name(name)] = array.astype(np.float32)
+    folder.mkdir(parents=True)
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors")

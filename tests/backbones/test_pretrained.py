@@ -1,0 +1,113 @@
+"""Where pretrained weights come from, and a backbone's name as a MODEL."""
+
+import json
+
+import huggingface_hub.constants
+import numpy as np
+import paddle
+import pytest
+import safetensors.numpy
+
+from few_shot import FewShotError, ops
+from few_shot.backbones import PRETRAINED
+from few_shot.checkpoints import load_model, new_model
+from few_shot.datasets.images import normalise
+from few_shot.methods import METHODS
+from few_shot.predict.__main__ import main as predict
+from tests.backbones.small import card_of, noise
+from tests.predict.conftest import support  # noqa: F401
+
+
+@pytest.fixture
+def offline(monkeypatch, tmp_path):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.delenv("FEW_SHOT_BACKBONES", raising=False)
+    monkeypatch.setenv("FEW_SHOT_DATA", str(tmp_path))
+
+
+@pytest.mark.parametrize("kernels", ["auto", "stock"])
+def test_features_match_those_of_the_publishers_code(shared, pretrained, kernels):
+    recorded = np.load(shared / "reference/recorded/backbones.npz")
+    learner, card = load_model(pretrained)
+    with ops.use_kernels(kernels), paddle.no_grad():
+        features = learner.embed(paddle.to_tensor(normalise(recorded["x"], card.images))).numpy()
+    expected = recorded[pretrained.replace("-", "_")]
+    assert abs(features - expected).max() < 1e-4 * abs(expected).max()
+
+
+@pytest.mark.parametrize("name", PRETRAINED)
+def test_offline_the_error_says_what_to_get_and_where_to_put_it(name, offline, tmp_path):
+    with pytest.raises(FewShotError) as error:
+        load_model(name)
+    repository, revision, _ = PRETRAINED[name]
+    assert f"{repository}/resolve/{revision}/model.safetensors" in str(error.value)
+    assert str(tmp_path / "backbones" / name / "model.safetensors") in str(error.value)
+
+
+def test_a_name_a_folder_and_a_file_give_one_model(small, offline):
+    folder = small / "resnet18"
+    first, *others = map(load_model, ("resnet18", folder, folder / "model.safetensors"))
+    assert first.card.method == "baseline"
+    assert first.card.options.temperature == PRETRAINED["resnet18"].temperature
+    published = safetensors.numpy.load_file(folder / "model.safetensors")
+    np.testing.assert_equal(
+        first.learner.weights()["encoder.0.0.0.weight"], published["conv1.weight"]
+    )
+    for other in others:
+        assert other.card == first.card
+        np.testing.assert_equal(other.learner.weights(), first.learner.weights())
+
+
+def test_training_starts_from_the_published_weights(small):
+    started = new_model(card_of("dinov2"), seed=3).learner.weights()
+    np.testing.assert_equal(started, load_model("dinov2-small", "proto").learner.weights())
+
+
+@pytest.mark.parametrize("method", sorted(set(METHODS) - {"maml"}))
+def test_a_head_gives_the_same_answers_on_every_load(small, method):
+    images, labels = noise(3, 3, 224, 224), paddle.eye(3)
+    with paddle.no_grad():
+        learners = [load_model("resnet18", method).learner for _ in range(2)]
+        first, second = (each.classify(each.adapt(images, labels), images) for each in learners)
+    assert first.argmax(1).tolist() == [0, 1, 2]
+    np.testing.assert_equal(first.numpy(), second.numpy())
+
+
+@pytest.mark.parametrize(("method", "options"), [("maml", {}), ("matching", {"fce": True})])
+def test_a_head_that_needs_training_is_refused_before_any_download(offline, method, options):
+    with pytest.raises(FewShotError, match=f"train --backbone resnet18 --method {method}"):
+        load_model("resnet18", method, **options)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"bn1.weight": np.ones(3, np.float32)}, "bn1.weight is missing, misshapen"),
+        ({"bn1.bias": np.full(32, np.nan, np.float32)}, "bn1.bias .* not finite"),
+        ({"layer1.2.bn1.bias": np.ones(32, np.float32)}, "another network than resnet18"),
+    ],
+)
+def test_the_wrong_weights_are_refused(small, change, message):
+    path = small / "resnet18/model.safetensors"
+    safetensors.numpy.save_file(safetensors.numpy.load_file(path) | change, path)
+    with pytest.raises(FewShotError, match=message):
+        load_model("resnet18")
+
+
+def test_a_download_that_was_cut_short_is_refused(small):
+    path = small / "dinov2-small/model.safetensors"
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(FewShotError, match="cut short"):
+        load_model("dinov2-small")
+
+
+def test_predict_takes_a_backbones_name(small, support, capsys):  # noqa: F811
+    example = sorted(support.glob("*/*.png"))[-1]
+    assert (
+        predict(
+            ["resnet18", "--method", "proto", "--support", str(support), str(example), "--json"]
+        )
+        == 0
+    )
+    assert json.loads(capsys.readouterr().out)[0]["label"] == example.parent.name

@@ -1,0 +1,52 @@
+"""Every backbone against its PyTorch twin: in float64, and in float32 on both engines."""
+
+from functools import partial
+
+import pytest
+
+from few_shot.checkpoints.layouts import Layout
+from tests.backbones.small import SMALL, card_of
+
+pytest.importorskip("torch")
+
+from few_shot.parity.learners import check_pair
+from few_shot.parity.samples import seeded_model
+from few_shot.parity.twins import BACKBONE_TWINS
+
+SECOND_ORDER = {"k": 2, "order": 2, "inner_lr": 0.01, "inner_val_steps": 1, "inductive": True}
+
+
+@pytest.fixture(autouse=True)
+def small_twins(small, monkeypatch):
+    for name, sizes in SMALL.items():
+        monkeypatch.setitem(BACKBONE_TWINS, name, partial(BACKBONE_TWINS[name], **sizes))
+
+
+def check(card):
+    model = seeded_model(card)
+    weights = Layout.of_reference(card.method, torch=True).export(model.learner.weights())
+    report = check_pair(model, weights, shots=(2, 1))
+    assert report.passed, str(report)
+    assert {row.stage for row in report.rows} >= {"block 4", "embeddings", "logits", "gradients"}
+
+
+@pytest.mark.parametrize("backbone", ["group", "resnet12", "resnet18", "dinov2"])
+def test_protonet(backbone):
+    check(card_of(backbone))
+
+
+@pytest.mark.parametrize("backbone", ["frozen conv4", "frozen resnet18"])
+def test_maml_adapts_only_the_head_of_a_frozen_backbone(backbone):
+    check(card_of(backbone, "maml", **SECOND_ORDER, learn_inner_lr=True))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backbone", ["group", "resnet12", "resnet18", "dinov2"])
+def test_second_order_maml(backbone):
+    check(card_of(backbone, "maml", **SECOND_ORDER, learn_inner_lr=True))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backbone", ["resnet18", "dinov2"])
+def test_a_method_that_reads_the_feature_map(backbone):
+    check(card_of(backbone, "fedsnet"))
