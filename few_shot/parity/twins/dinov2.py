@@ -19,7 +19,7 @@ class Tokens(nn.Module):
     def forward(self, patches: Tensor) -> Tensor:
         grid = self.positions[:, 1:].mT.unflatten(2, (_GRID, _GRID))
         patches = patches + F.interpolate(grid, patches.shape[2:], mode="bicubic")
-        first = (self.class_token + self.positions[:, :1]).expand(len(patches), -1, -1)
+        first = (self.class_token + self.positions[:, :1]).expand(patches.shape[0], -1, -1)
         return torch.cat([first, patches.flatten(2).mT], dim=1)
 
 
