@@ -11,7 +11,7 @@ from few_shot.checkpoints import load_model, save_model
 from few_shot.checkpoints.layouts import Layout
 from few_shot.models.layers import BatchNormWeights
 from few_shot.ops import fused, stock
-from few_shot.parity import check_model
+from few_shot.parity import check_model, learners
 from few_shot.parity.learners import check_pair
 from tests.checkpoints.weights import small_model
 from tests.parity.make_files import FILES
@@ -58,6 +58,19 @@ def test_a_wrong_epsilon_in_the_kernels_alone(device, monkeypatch):
     report = check_model(small_model(width=32, size=16))
     assert caught_at(report) == ("float32", "eval", "block 1")
     assert report.first_mismatch.kernels == "auto"
+
+
+def test_a_miss_on_one_float32_episode_is_told_and_not_fatal(monkeypatch):
+    measure, misses = learners.measure, [1.1]
+
+    def disturbed_once(ours, theirs, dtype, kernels):
+        if dtype == "float32" and misses:
+            ours["eval", "logits"][""] *= misses.pop()
+        return measure(ours, theirs, dtype, kernels)
+
+    monkeypatch.setattr(learners, "measure", disturbed_once)
+    report = check_model(small_model())
+    assert report and "float32, stock shows episode 2. Episode 1 differed" in str(report)
 
 
 def test_a_biased_running_variance(monkeypatch):
