@@ -117,10 +117,6 @@ def method_options(method: str, values: Mapping[str, Any]) -> Options:
     """The options of `method` among `values`. An option of another method is an error."""
     if method not in METHODS:
         raise FewShotError(f"--method must be one of {', '.join(METHODS)}, not {method!r}.")
-    if values.get("method") == "baseline":  # Only the settings of a run name their method.
-        raise FewShotError(
-            "train cannot pretrain the baseline's backbone yet. Train another --method."
-        )
     for name in values:
         owners = [key for key, entry in METHODS.items() if name in entry.options.names()]
         if owners and method not in owners:

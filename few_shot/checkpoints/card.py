@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from few_shot.datasets.class_split import ClassSplit
 from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
 from few_shot.methods import METHODS, BackboneOptions
@@ -22,6 +23,7 @@ class Card:
     trained_on: tuple[str, ...] = ()  # characters, whatever their rotation
     command: str = ""
     notes: dict[str, Any] = field(default_factory=dict)  # any JSON, such as a run's progress
+    class_split: ClassSplit = field(default_factory=dict)  # of a user's data set
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT_VERSION, **asdict(self)}
@@ -58,6 +60,8 @@ class Card:
                 raise TypeError(f"{name} has the wrong type")
         if not all(isinstance(name, str) for name in values["trained_on"]):
             raise TypeError("trained_on must list names")
+        if not _is_class_split(values.get("class_split", {})):
+            raise TypeError("class_split must give each part's classes and their origins")
         if values["method"] not in METHODS:
             raise ValueError(f"unknown method {values['method']!r}")
         typed = {
@@ -67,3 +71,10 @@ class Card:
             "trained_on": tuple(values["trained_on"]),
         }
         return cls(**{**values, **typed})
+
+
+def _is_class_split(split: Any) -> bool:
+    return isinstance(split, dict) and all(
+        isinstance(part, dict) and all(isinstance(origin, str) for origin in part.values())
+        for part in split.values()
+    )

@@ -1,6 +1,7 @@
 """A learner's accuracy and loss on episodes, for validation and for tests alike."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from tqdm import tqdm
 from few_shot.callbacks.evaluation import evaluating
 from few_shot.core.drawing import EpisodeShape
 from few_shot.core.episode import Episode
+from few_shot.core.frozen import FrozenFeatures, is_frozen
 from few_shot.core.learner import Learner, MetricLearner
 from few_shot.datasets.class_set import ClassSet
 from few_shot.errors import FewShotError
@@ -19,6 +21,8 @@ from few_shot.errors import FewShotError
 # Batch sizes, counted in numbers and not in images, so that memory is alike for all sizes.
 _PIXELS_A_BATCH = 256 * 28 * 28
 _FEATURES_A_BATCH = 1 << 20
+
+Inputs = Callable[[np.ndarray], np.ndarray]  # from images' indices to what the backbone takes
 
 
 @dataclass(frozen=True)
@@ -37,17 +41,30 @@ def score_episodes(
     episodes: np.ndarray,
     shape: EpisodeShape,
     progress: bool = False,
+    *,
+    calibrate: bool = False,
+    store: FrozenFeatures | None = None,
 ) -> Scores:
-    """Score `episodes` [E, k*(n+q)], which are indices of images as `EpisodeDrawer` gives them."""
+    """Score `episodes` [E, k*(n+q)], which are indices of images as `EpisodeDrawer` gives them.
+
+    `calibrate` first lets the learner tune its confidence on them. `store` keeps a frozen
+    backbone's features of `classes` from one call to the next.
+    """
     labels = np.repeat(np.arange(shape.k), shape.q)
     predictions, losses = [], []
-    with evaluating(learner):
-        batches = (
-            _logits_from_features(learner, classes, episodes, shape, progress)
+    # A ticket cannot be turned, as ProtoNet's further views would need.
+    if not is_frozen(learner) or getattr(getattr(learner, "options", None), "views", 1) > 1:
+        store = None
+    elif not isinstance(learner, MetricLearner):
+        store = store or FrozenFeatures(classes)
+    inputs: Inputs = store.tickets if store else classes.images
+    with evaluating(learner), store.serving(learner) if store else nullcontext():
+        batches: Iterable[Tensor] = (
+            _logits_from_features(learner, classes, inputs, episodes, shape, progress)
             if isinstance(learner, MetricLearner)
-            else _logits_from_images(learner, classes, episodes, shape, progress)
+            else _logits_from_images(learner, classes, inputs, episodes, shape, progress)
         )
-        for batch in batches:
+        for batch in learner.calibrate(batches, labels) if calibrate else batches:
             logits = batch.numpy()
             predictions.append(logits.argmax(-1))
             losses.append(_cross_entropy(logits, labels, predictions[-1]))
@@ -56,17 +73,23 @@ def score_episodes(
 
 
 def _logits_from_images(
-    learner: Learner, classes: ClassSet, episodes: np.ndarray, shape: EpisodeShape, progress: bool
+    learner: Learner,
+    classes: ClassSet,
+    inputs: Inputs,
+    episodes: np.ndarray,
+    shape: EpisodeShape,
+    progress: bool,
 ) -> Iterator[Tensor]:
     """Batches of logits [T,Q,K], for any method."""
     tasks = _PIXELS_A_BATCH // (shape.size * classes.pixels[0].size)
     for indices in _batches(episodes, tasks, "episode", progress):
-        yield learner(Episode.from_batch(classes.images(indices), shape.n, shape.k, shape.q))
+        yield learner(Episode.from_batch(inputs(indices), shape.n, shape.k, shape.q))
 
 
 def _logits_from_features(
     learner: MetricLearner,
     classes: ClassSet,
+    inputs: Inputs,
     episodes: np.ndarray,
     shape: EpisodeShape,
     progress: bool,
@@ -78,7 +101,7 @@ def _logits_from_features(
     images_a_batch = _PIXELS_A_BATCH // classes.pixels[0].size
     features = np.concatenate(
         [
-            learner.embed(paddle.to_tensor(classes.images(indices))).numpy()
+            learner.embed(paddle.to_tensor(inputs(indices))).numpy()
             for indices in _batches(np.flatnonzero(used), images_a_batch, "image", progress)
         ]
     )

@@ -1,4 +1,4 @@
-"""Score a model on episodes of classes that it was not trained on."""
+"""Score a model on episodes of classes that it was not trained on, or on your examples."""
 
 import argparse
 import json
@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from few_shot import cli
 from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
 from few_shot.core.runtime import Runtime
+from few_shot.errors import FewShotError
 from few_shot.eval.options import EvalOptions
 from few_shot.eval.summary import describe_score
+from few_shot.options import flag_name
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,6 +24,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--report", metavar="FILE", help="also write an HTML page with plots and the worst mistakes"
     )
+    parser.add_argument(
+        "--support",
+        metavar="DIR",
+        help="in place of episodes, label each example in DIR/CLASS/ from all the others",
+    )
+    parser.add_argument("--invert", action="store_true", help="the examples are white on black")
     cli.add_option_flags(parser, "protocol", [EvalOptions])
     add_model_arguments(parser)
     cli.add_option_flags(parser, "hardware", [Runtime])
@@ -29,6 +37,31 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
+    if arguments.support is not None:
+        _leave_one_out(arguments)
+    elif arguments.invert:
+        raise FewShotError("--invert is for the examples of --support. Leave it out.")
+    else:
+        _score_episodes(arguments)
+
+
+def _leave_one_out(arguments: argparse.Namespace) -> None:
+    spare = [*cli.given_options(arguments, [EvalOptions]), *["report"] * bool(arguments.report)]
+    if spare:
+        raise FewShotError(
+            f"{flag_name(spare[0])} is for scoring on episodes, and --support leaves out one "
+            "example at a time. Leave one of the two flags out."
+        )
+    from few_shot.predict import leave_one_out
+    from few_shot.predict.holdout_text import describe_leave_one_out
+
+    with Runtime.pick(vars(arguments)).applied():
+        model = model_from_arguments(arguments, arguments.dtype)
+        score = leave_one_out(model, arguments.support, invert=arguments.invert, verbose=True)
+    print(json.dumps(score) if arguments.json else describe_leave_one_out(score))
+
+
+def _score_episodes(arguments: argparse.Namespace) -> None:
     from few_shot.eval.trial import evaluate_loaded
 
     score = evaluate_loaded(

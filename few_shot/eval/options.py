@@ -10,8 +10,12 @@ from few_shot.settings import MAX_WAYS
 
 @dataclass(frozen=True)
 class EvalOptions(Options):
-    dataset: str = option("omniglot", "omniglot, glyphs or miniImageNet (default: the model's own)")
-    split: str = option("standard", "standard or vinyals (default: the model's own)")
+    dataset: str = option(
+        "omniglot", "omniglot, glyphs, miniImageNet, or a folder or zip (default: the model's own)"
+    )
+    split: str = option(
+        "standard", "standard, vinyals, or all of a folder's classes (default: the model's own)"
+    )
     part: str = option("test", "the classes to score on (default: test)", choices=("test", "val"))
     k_test: int = option(5, "ways (default: 5, or a head's own)", minimum=2, maximum=MAX_WAYS)
     n_test: int = option(1, "shots (default: 1)", minimum=1)

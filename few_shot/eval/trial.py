@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
+from few_shot.backbones import PRETRAINED
 from few_shot.callbacks.base import Logs
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.loading import load_model
@@ -15,6 +17,7 @@ from few_shot.core.runtime import Runtime
 from few_shot.core.scoring import Scores, score_episodes
 from few_shot.datasets.catalogue import load_splits
 from few_shot.datasets.class_set import ClassSet
+from few_shot.datasets.episode_fit import fit_episodes
 from few_shot.errors import FewShotError
 from few_shot.eval.options import EvalOptions, head_defaults
 from few_shot.eval.reporting import report_file, training_history
@@ -58,10 +61,7 @@ def evaluate_loaded(
         raise FewShotError(f"There is no setting {unknown[0]}. Use: {', '.join(known)}.")
     with Runtime.pick(settings).applied():
         loaded = load()
-        options = EvalOptions.pick(_defaults(loaded.card, settings) | settings)
-        splits = load_splits(options.dataset, options.split, loaded.card.images, data)
-        classes = splits.part(options.part, rotate=not options.within_alphabet)
-        trial = Trial(loaded, classes, options)
+        trial = Trial(loaded, *_classes_and_protocol(loaded.card, settings, data))
         if report is None:
             return trial.summary(trial.run(verbose))
         with report_file(report) as partial:
@@ -125,7 +125,35 @@ class Trial:
         }
 
 
+def _classes_and_protocol(
+    card: Card, settings: dict[str, Any], data: str | os.PathLike[str] | None
+) -> tuple[ClassSet, EvalOptions]:
+    if isinstance(settings.get("dataset"), os.PathLike):
+        settings = settings | {"dataset": os.fspath(settings["dataset"])}
+    options = EvalOptions.pick(_defaults(card, settings) | settings)
+    splits = load_splits(
+        options.dataset,
+        options.split,
+        card.images,
+        data,
+        stored=card.class_split,
+        min_images=options.n_test + 1,
+        for_scoring=True,
+    )
+    options = replace(options, dataset=splits.dataset, split=splits.split)
+    classes = splits.part(options.part, rotate=not options.within_alphabet)
+    if options.within_alphabet:
+        return classes, options
+    classes, lowered = fit_episodes(classes, "test", asdict(options), fixed=settings)
+    return classes, EvalOptions(**asdict(options) | lowered)
+
+
 def _defaults(card: Card, settings: dict[str, Any]) -> dict[str, Any]:
+    if card.backbone.backbone in PRETRAINED and not card.dataset and "dataset" not in settings:
+        raise FewShotError(
+            f"{card.backbone.backbone} has no data set of its own to be scored on. Give a folder "
+            "or zip of class folders as --dataset, or a folder of examples as --support."
+        )
     defaults = head_defaults(card.options)
     if settings.get("within_alphabet"):
         defaults |= {"k_test": 20, "q_test": 1}

@@ -8,9 +8,12 @@ import paddle
 from few_shot.callbacks.base import Callback, Logs
 from few_shot.core.drawing import EpisodeDrawer
 from few_shot.core.episode import Episode
+from few_shot.core.frozen import FrozenFeatures, is_frozen
+from few_shot.core.learner import Learner
 from few_shot.core.runtime import on_gpu
 from few_shot.datasets.augment import distort, random_distortions
 from few_shot.datasets.class_set import ClassSet
+from few_shot.datasets.photo_augment import augmented_photos
 from few_shot.errors import FewShotError
 from few_shot.options import flag_name
 from few_shot.settings import MAX_PIXEL_BYTES_ON_GPU
@@ -28,9 +31,12 @@ class TrainingEpisodes(Callback):
     """`fit`'s loader. It is a callback too, since all chance in an epoch comes from its number.
 
     Every rank draws all the episodes of a step, and keeps its own share of them.
+    Without a `learner`, the episodes hold images and their ways' labels alone.
     """
 
-    def __init__(self, classes: ClassSet, options: TrainOptions, ranks: Ranks) -> None:
+    def __init__(
+        self, classes: ClassSet, options: TrainOptions, ranks: Ranks, learner: Learner | None = None
+    ) -> None:
         for name in FOR_DRAWINGS:
             if getattr(options, name) and classes.settings.style != "glyph":
                 raise FewShotError(
@@ -52,7 +58,12 @@ class TrainingEpisodes(Callback):
             )
         each = options.meta_batch_size // ranks.size
         self._own = slice(ranks.rank * each, (ranks.rank + 1) * each)
-        stays = on_gpu() and classes.pixels.nbytes <= MAX_PIXEL_BYTES_ON_GPU
+        self._learner, self._names_classes = learner, learner is not None and learner.pretrains
+        fixed = learner is not None and is_frozen(learner) and not options.distortion
+        self._store = FrozenFeatures(classes) if fixed else None
+        self._augments = options.augment and classes.settings.style != "glyph" and not fixed
+        needs_host = fixed or self._augments or self._names_classes
+        stays = on_gpu() and not needs_host and classes.pixels.nbytes <= MAX_PIXEL_BYTES_ON_GPU
         self._on_device = DeviceImages(classes) if stays else None
 
     def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
@@ -67,6 +78,9 @@ class TrainingEpisodes(Callback):
         steps = self._draw(len(self) * tasks).reshape(len(self), tasks, -1)
         if self._on_device:
             yield from self._from_device(self._on_device, steps)
+        elif self._store and self._learner is not None:
+            with self._store.serving(self._learner):
+                yield from map(self._from_host, steps)
         else:
             yield from map(self._from_host, steps)
 
@@ -82,10 +96,22 @@ class TrainingEpisodes(Callback):
         return random_distortions(self._rng, step.shape, self._options.distortion)[self._own]
 
     def _from_host(self, step: np.ndarray) -> Episode:
-        shape, images = self._drawer.shape, self._classes.images(step[self._own])
-        if self._options.distortion:
-            images = distort(images, self._distortions(step))
-        return Episode.from_batch(images, shape.n, shape.k, shape.q)
+        shape = self._drawer.shape
+        labels = self._classes.labels[step[self._own]] if self._names_classes else None
+        return Episode.from_batch(self._inputs(step), shape.n, shape.k, shape.q, labels)
+
+    def _inputs(self, step: np.ndarray) -> np.ndarray:
+        """[t, k*(n+q), C, H, W], for this rank's t tasks."""
+        own = step[self._own]
+        if self._store:
+            return self._store.tickets(own)
+        if self._augments:
+            # A generator for each task, so that its photos do not depend on the number of ranks.
+            rngs = map(np.random.default_rng, self._rng.integers(2**63, size=len(step))[self._own])
+            tasks = zip(own, rngs, strict=True)
+            return np.stack([augmented_photos(self._classes, *task) for task in tasks])
+        images = self._classes.images(own)
+        return distort(images, self._distortions(step)) if self._options.distortion else images
 
     def _from_device(self, store: DeviceImages, steps: np.ndarray) -> Iterator[Episode]:
         """The same episodes. A copy to a GPU waits for it, so many steps' numbers go at once."""

@@ -1,5 +1,6 @@
 """What `few-shot train` does: one run, or one for each seed, on one process or several."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,9 @@ def train(
     """
     unstored = [*Runtime.names(), *Outputs.names()]
     given = {name: value for name, value in settings.items() if name not in unstored}
+    for name in "dataset", "init":
+        if isinstance(given.get(name), os.PathLike):
+            given[name] = os.fspath(given[name])
     if unknown := unknown_settings(given):
         raise FewShotError(f"There is no setting {unknown[0]}. See `few-shot train --help`.")
     path = Path(out or TrainOptions.pick(given).default_folder)

@@ -13,6 +13,11 @@ from few_shot.train.options import TrainOptions
 def new_optimiser(model: nn.Layer, options: TrainOptions) -> Optimizer:
     weights = [weight for weight in model.parameters() if not weight.stop_gradient]
     clip = nn.ClipGradByGlobalNorm(options.clip_norm) if options.clip_norm else None
+    if options.optimiser == "sgd":
+        decay = float(options.weight_decay) or None
+        return paddle.optimizer.Momentum(
+            float(options.lr), 0.9, parameters=weights, weight_decay=decay, grad_clip=clip
+        )
     if not options.weight_decay:
         return paddle.optimizer.Adam(float(options.lr), parameters=weights, grad_clip=clip)
     matrices = {weight.name for weight in weights if weight.ndim > 1}

@@ -4,6 +4,7 @@ A run stores all of them. A stored run that lacks one gets the default written h
 setting's default must do what was done before it existed.
 """
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,8 +26,13 @@ def _ways(default: int, help: str) -> int:
 @dataclass(frozen=True)
 class TrainOptions(Options):
     method: str = option("proto", "what to train (default: proto)", choices=tuple(METHODS))
-    dataset: str = option("omniglot", "omniglot (default), glyphs or miniImageNet")
+    dataset: str = option(
+        "omniglot", "omniglot (default), glyphs, miniImageNet, or a folder or zip of class folders"
+    )
     split: str = option("standard", "standard (default) or, for Omniglot, vinyals")
+    split_seed: int = option(
+        -1, "deals out the classes of a folder that has no parts (default: --seed)", minimum=-1
+    )
     recipe: str = option(
         "reference", "the source of the other defaults (default: reference)", choices=tuple(RECIPES)
     )
@@ -49,6 +55,7 @@ class TrainOptions(Options):
     k_train: int = _ways(5, "ways in training")
     q_train: int = _count(5, "queries a class in training")
     take_turns: bool = option(False, "let an episode's images take turns as its examples")
+    augment: bool = option(True, "crop, flip and recolour photos at random (default: True)")
     distortion: float = option(
         0.0, "strength of random distortions of drawings; about 1 suits", minimum=0, maximum=10
     )
@@ -57,14 +64,17 @@ class TrainOptions(Options):
         0, "draw an episode's classes this many from each alphabet; 0 for any mix", minimum=0
     )
 
-    lr: float = option(1e-3, "Adam's first learning rate", minimum=0, aliases=("--meta-lr",))
+    optimiser: str = option("adam", "sgd has a momentum of 0.9", choices=("adam", "sgd"))
+    lr: float = option(1e-3, "the first learning rate", minimum=0, aliases=("--meta-lr",))
     schedule: str = option(
         "constant",
         "how the learning rate falls",
         choices=("constant", "step", "loss-plateau", "accuracy-plateau", "cosine"),
     )
     halve_after: int = _count(20, "epochs (for a plateau, without gain) before the rate is halved")
-    weight_decay: float = option(0.0, "AdamW's decay of the weight matrices", minimum=0)
+    weight_decay: float = option(
+        0.0, "AdamW's decay of the weight matrices, or SGD's of all weights", minimum=0
+    )
     clip_norm: float = option(0.0, "limit on the norm of all gradients; 0 for none", minimum=0)
     patience: int = option(
         0, "stop after this many epochs without a better validation accuracy; 0 never", minimum=0
@@ -82,7 +92,8 @@ class TrainOptions(Options):
 
     @property
     def default_folder(self) -> Path:
-        return Path("runs", f"{self.method}-{Path(self.dataset).name}")
+        name = Path(os.path.abspath(self.dataset)).name.removesuffix(".zip")  # noqa: PTH100
+        return Path("runs", f"{self.method}-{name}")
 
     @property
     def train_shape(self) -> EpisodeShape:

@@ -1,21 +1,22 @@
 """From flags, a recipe and a stored run to the complete settings of a run."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from few_shot.backbones import PRETRAINED
 from few_shot.errors import FewShotError
 from few_shot.eval.options import EvalOptions, head_defaults, head_ways
 from few_shot.methods import OPTION_CLASSES, BackboneOptions, method_options
 from few_shot.options import Options, flag_name
 from few_shot.settings import MAX_ACTIVATIONS
 from few_shot.train.options import Shorthands, TrainOptions
-from few_shot.train.recipes import recipe_values
+from few_shot.train.recipes import FOR_TWO_VIEWS, for_fine_tuning, for_photos, recipe_values
 
 SETTING_CLASSES: list[type[Options]] = [TrainOptions, Shorthands, BackboneOptions, *OPTION_CLASSES]
 
-_log = logging.getLogger(__name__)
+# What a training pass keeps for each pixel of an image, roughly. For Conv4 it is the width.
+_ACTIVATIONS_A_PIXEL = {"resnet12": 400, "resnet18": 48, "dinov2-small": 300}
 
 
 @dataclass(frozen=True)
@@ -46,19 +47,29 @@ def unknown_settings(values: Mapping[str, Any]) -> list[str]:
     return sorted(set(values).difference(*(options.names() for options in SETTING_CLASSES)))
 
 
-def new_plan(given: Mapping[str, Any]) -> Plan:
+def new_plan(given: Mapping[str, Any], photos: bool = False) -> Plan:
     """The `given` settings, on top of their recipe's."""
     asked = Plan.of(given)
     method, recipe = asked.training.method, asked.training.recipe
     if head_ways(asked.method) and "k_train" in given:
         given = {"k": given["k_train"], **given}
     defaults = recipe_values(recipe, method, given.get("k"))
+    if getattr(asked.method, "subspaces", False):
+        defaults |= FOR_TWO_VIEWS
+    if photos:
+        defaults = for_photos(defaults, _squares_distances(Plan.of(defaults | dict(given))))
+    if asked.backbone.backbone in PRETRAINED and not asked.backbone.freeze:
+        defaults = for_fine_tuning(defaults)
     plan = Plan.of(defaults | _without_shorthands(given, defaults))
     if ways := head_ways(plan.method):
         # A head suits one kind of task, so it is validated on the kind that it is trained on.
         alike = {"k_train": ways, "k_val": ways, "n_val": plan.training.n_train}
         defaults |= alike | head_defaults(plan.method)
     return _in_equal_shards(Plan.of(defaults | _without_shorthands(given, defaults)), given)
+
+
+def _squares_distances(plan: Plan) -> bool:
+    return plan.training.method == "mahalanobis" or getattr(plan.method, "distance", "") == "l2"
 
 
 def _in_equal_shards(plan: Plan, given: Mapping[str, Any]) -> Plan:
@@ -75,27 +86,26 @@ def _in_equal_shards(plan: Plan, given: Mapping[str, Any]) -> Plan:
 
 def require_room(plan: Plan, image_size: int) -> None:
     """Refuse a step that no machine could hold, before any image is read."""
-    options = plan.training
+    options, backbone = plan.training, plan.backbone
+    if backbone.freeze and not options.distortion:
+        return  # It sees one image at a time.
     images = options.meta_batch_size // options.shards * options.train_shape.size
-    if (values := images * image_size**2 * plan.backbone.width) > MAX_ACTIVATIONS:
+    each = _ACTIVATIONS_A_PIXEL.get(backbone.backbone, backbone.width)
+    if (values := images * image_size**2 * each) > MAX_ACTIVATIONS:
+        width = "--width, " if backbone.backbone == "conv4" else ""
         raise FewShotError(
-            f"A pass over {images:,} images of {image_size}×{image_size} has {values:,} "
-            f"activations in its first layer, past the limit of {MAX_ACTIVATIONS:,}. Lower "
-            "--image-size, --width, --k-train, --q-train or --meta-batch-size, or raise --shards."
+            f"A pass over {images:,} images of {image_size}×{image_size} has about {values:,} "
+            f"activations, past the limit of {MAX_ACTIVATIONS:,}. Lower --image-size, {width}"
+            "--k-train, --q-train or --meta-batch-size, or raise --shards."
         )
 
 
-def within_classes(plan: Plan, given: Mapping[str, Any], classes: Mapping[str, int]) -> Plan:
-    """Lower the ways that were left to a default to what each part has of `classes`."""
-    if head_ways(plan.method):
-        return plan  # The head's size was a choice.
-    lowered: dict[str, Any] = {}
-    for part, count in classes.items():
-        name = f"k_{part}"
-        if name not in given and 2 <= count < getattr(plan.training, name):
-            lowered[name] = count
-            _log.info("Using %s %d: there are no more %s classes.", flag_name(name), count, part)
-    return replace(plan, training=replace(plan.training, **lowered))
+def fixed_settings(plan: Plan, given: Mapping[str, Any]) -> set[str]:
+    """The settings that must not shrink to fit the data."""
+    fixed = set(_without_shorthands(given, plan.values()))
+    if head_ways(plan.method):  # Outputs that training left out would be of no use later.
+        fixed |= {"k_train", "k_val", "k_test"} if "k" in given else {"k_train"}
+    return fixed
 
 
 def resumed_plan(stored: Plan, given: Mapping[str, Any]) -> Plan:

@@ -109,6 +109,54 @@ RECIPES: dict[str, dict[str, Recipe]] = {
     },
 }
 
+# Methods that the reference lacks train as its ProtoNet does, or as an ordinary classifier.
+_AS_PROTONET = {"k_train": 60, "q_train": 5, "epochs": 40, "schedule": "step", "halve_after": 20}
+_AS_CLASSIFIER = {
+    "k_train": 32,
+    "q_train": 1,
+    "optimiser": "sgd",
+    "lr": 0.1,
+    "weight_decay": 5e-4,
+    "schedule": "cosine",
+    "epochs": 40,
+    "val_episodes": 200,
+}
+_TUNED_EPISODES = {
+    name: value
+    for name, value in _TUNED_METRIC.items()
+    if name not in ("distance", "temperature", "learn_scale")
+}
+RECIPES["reference"] |= {
+    "baseline": Recipe(_AS_CLASSIFIER),
+    "mahalanobis": Recipe(_AS_PROTONET),
+    "fedsnet": Recipe(_AS_PROTONET),
+}
+RECIPES["tuned"] |= {
+    "baseline": Recipe(_AS_CLASSIFIER | {"distortion": 1.0, "mirrors": True, "epochs": 100}),
+    "mahalanobis": Recipe(_TUNED_EPISODES),
+    "fedsnet": Recipe(_TUNED_EPISODES),
+}
+
+# FEDSNet's two views are scaled to about 1, which is too little for logits.
+FOR_TWO_VIEWS = {"temperature": 0.05, "learn_scale": True}
+
+_NOT_FOR_PHOTOS = {"distortion": 0.0, "mirrors": False, "alphabet_ways": 0}
+_MOST_PHOTO_WAYS = 20
+
+
+def for_photos(values: dict[str, Any], squared_distances: bool) -> dict[str, Any]:
+    """A recipe's `values` without its parts for drawings, and with episodes that cost less."""
+    # Summed over a photo's many features, squared distances saturate the softmax from the start.
+    cooled = {"temperature": 32.0} if squared_distances else {}
+    ways = {"k_train": min(values["k_train"], _MOST_PHOTO_WAYS)} if "k_train" in values else {}
+    return cooled | values | _NOT_FOR_PHOTOS | ways
+
+
+def for_fine_tuning(values: dict[str, Any]) -> dict[str, Any]:
+    """A recipe's `values` with small steps, which a large pretrained backbone can survive."""
+    tasks = {"meta_batch_size": 2, "inner_lr": 0.01} if "meta_batch_size" in values else {}
+    return values | {"optimiser": "adam", "lr": 2e-5, "k_train": 5, "q_train": 3} | tasks
+
 
 def recipe_values(recipe: str, method: str, head_ways: int | None) -> dict[str, Any]:
     """The defaults that `recipe` gives `method`. A method that it does not list gets none."""

@@ -2,24 +2,18 @@
 
 import logging
 import os
-import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any, NamedTuple
 
+from few_shot.backbones import PRETRAINED
 from few_shot.callbacks import Callback, VisualDLLogger
-from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.model import new_model
 from few_shot.core.learner import MetricLearner
 from few_shot.core.runtime import on_gpu
-from few_shot.datasets.catalogue import find_source, load_splits
-from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.splits import PARTS
 from few_shot.errors import FewShotError
 from few_shot.eval.trial import Trial
 from few_shot.methods import METHODS
-from few_shot.options import flag_name
 from few_shot.storage import write_atomically
 from few_shot.train.episodes import TrainingEpisodes
 from few_shot.train.folder import RunFolder
@@ -27,18 +21,16 @@ from few_shot.train.keeper import RunKeeper, RunRestorer
 from few_shot.train.loop import fit
 from few_shot.train.optimiser import new_optimiser
 from few_shot.train.options import Outputs
-from few_shot.train.plan import new_plan, require_room, resumed_plan, within_classes
 from few_shot.train.ranks import AverageLogs, Ranks
 from few_shot.train.schedules import steering_callbacks
+from few_shot.train.start import Parts, new_run, resumed_run
 from few_shot.train.state import RunState
 from few_shot.train.steps import accuracy, episode_step, with_labels
 from few_shot.train.validation import Validation
-from few_shot.train.warm_start import borrow_backbone
 
 _log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
-Parts = dict[str, ClassSet]
 
 _GPU_STEPS_UNREAD = 50
 
@@ -64,7 +56,7 @@ def train_in(folder: RunFolder, given: Mapping[str, Any], context: Context) -> d
             stored = folder.stored_state(context.resume)
         if ranks.size > 1 and not stored:
             given = {"shards": ranks.size, **given}
-        state, parts = _resume(stored, given, data) if stored else _start(given, data)
+        state, parts = resumed_run(stored, given, data) if stored else new_run(given, data)
         run = _Run(state, parts, context)
         writers: list[Callback] = [RunKeeper(state, folder)]
         if context.outputs.visualdl:
@@ -82,7 +74,7 @@ def train_in(folder: RunFolder, given: Mapping[str, Any], context: Context) -> d
 def follow(context: Context) -> dict[str, Any]:
     """On a rank other than 0: take part in each of rank 0's runs, and return its results."""
     while isinstance(message := context.ranks.share(None), RunState):
-        _Run(*_resume(message, {}, context.data), context._replace(verbose=False)).train([])
+        _Run(*resumed_run(message, {}, context.data), context._replace(verbose=False)).train([])
     return message
 
 
@@ -96,9 +88,13 @@ class _Run:
                 f"This run has --shards {options.shards}, which {context.ranks.size} processes "
                 "cannot share equally. Launch a number of processes that divides it."
             )
-        model = new_model(state.card, options.seed, options.dtype)
+        # A run with a history has all of its weights, and fetches none.
+        model = new_model(state.card, None if state.history else options.seed, options.dtype)
+        if options.init or state.card.backbone.backbone in PRETRAINED:
+            model.learner.mark_pretrained()
         model.learner.require_ways(max(options.k_train, options.k_val))
-        if options.take_turns and not isinstance(model.learner, MetricLearner):
+        compares = isinstance(model.learner, MetricLearner) and not model.learner.pretrains
+        if options.take_turns and not compares:
             raise FewShotError(
                 f"--take-turns is for methods that compare features, not for {options.method}. "
                 "Leave it out."
@@ -106,7 +102,7 @@ class _Run:
         self._learner = model.learner
         if not state.history:
             self._learner.load_weights(self._learner.weights() | state.weights)
-        self._episodes = TrainingEpisodes(parts["train"], options, context.ranks)
+        self._episodes = TrainingEpisodes(parts["train"], options, context.ranks, model.learner)
         self._validation = Validation(parts["val"], options)
         self._trial = Trial(model, parts["test"], state.plan.test)
 
@@ -160,49 +156,3 @@ def _announce(state: RunState, folder: RunFolder) -> None:
             f"{folder.path}: {options.epochs} x {options.episodes_per_epoch} steps of "
             f"{options.train_shape}, validated at {options.val_shape}."
         )
-
-
-def _start(given: Mapping[str, Any], data: PathLike | None) -> tuple[RunState, Parts]:
-    plan = new_plan(given)
-    options = plan.training
-    usual = find_source(options.dataset).default_settings
-    images = replace(usual, size=options.image_size or plan.backbone.usual_size(usual.size))
-    require_room(plan, images.size)
-    splits = load_splits(options.dataset, options.split, images, data)
-    parts = {name: splits.part(name) for name in PARTS}
-    plan = within_classes(plan, given, {name: len(parts[name]) for name in PARTS})
-    flags = [str(word) for name, value in given.items() for word in (flag_name(name), value)]
-    card = Card(
-        options.method,
-        plan.method,
-        plan.backbone,
-        splits.settings,
-        options.dataset,
-        options.split,
-        trained_on=tuple(sorted(set(parts["train"].origins))),
-        command=shlex.join(["few-shot", "train", *flags]),
-    )
-    card, weights = borrow_backbone(options.init, card, parts) if options.init else (card, {})
-    fingerprints = {name: parts[name].fingerprint() for name in PARTS}
-    return RunState(card, plan, fingerprints, weights=weights), parts
-
-
-def _resume(
-    state: RunState, given: Mapping[str, Any], data: PathLike | None
-) -> tuple[RunState, Parts]:
-    plan = resumed_plan(state.plan, given)
-    options = plan.training
-    command = state.card.command
-    if len(state.history) < options.epochs != state.plan.training.epochs:
-        command += f" --epochs {options.epochs}"  # Of two such flags, the last counts.
-    state = replace(state, plan=plan, card=replace(state.card, command=command))
-    splits = load_splits(options.dataset, options.split, state.card.images, data)
-    parts = {name: splits.part(name) for name in PARTS}
-    changed = [name for name in PARTS if parts[name].fingerprint() != state.fingerprints.get(name)]
-    if changed:
-        raise FewShotError(
-            f"Cannot resume with changed data: the images or names of the {' and '.join(changed)} "
-            f"classes of {options.dataset} differ from those that the run began with. "
-            "Point --data at the original data, or start a new run with another --out."
-        )
-    return state, parts

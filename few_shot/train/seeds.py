@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from few_shot.datasets.catalogue import DATASETS
 from few_shot.errors import FewShotError
 from few_shot.storage import write_atomically
 from few_shot.train.folder import RunFolder
@@ -34,6 +35,8 @@ def train_seeds(
     if RunFolder(out).last.exists():
         raise FewShotError(f"{out} holds a single run. Choose another --out for --seeds.")
     settings = _shared_settings(out, given, resume)
+    if TrainOptions.pick(settings).dataset not in DATASETS:
+        settings = {"split_seed": seeds[0], **settings}  # Scores compare only on the same classes.
     runs = [train_one(out / f"seed-{seed}", {**settings, "seed": seed}) for seed in seeds]
     summary = _summarise(runs)
     write_atomically(out / "seeds.json", (json.dumps(summary, indent=2) + "\n").encode())
@@ -46,7 +49,11 @@ def _shared_settings(out: Path, given: Mapping[str, Any], resume: bool) -> Mappi
     plans = [state.plan for folder in folders if (state := folder.stored_state(resume))]
     if not plans:
         return given
-    return resumed_plan(max(plans, key=lambda plan: plan.training.epochs), given).values()
+    # Each run checks the data set itself, since a path can be written in many ways.
+    dataset = {name: value for name, value in given.items() if name == "dataset"}
+    others = {name: value for name, value in given.items() if name != "dataset"}
+    longest = max(plans, key=lambda plan: plan.training.epochs)
+    return resumed_plan(longest, others).values() | dataset
 
 
 def _summarise(runs: Sequence[Results]) -> Results:

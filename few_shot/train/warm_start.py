@@ -7,19 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from few_shot.checkpoints.card import Card
-from few_shot.checkpoints.loading import load_model
+from few_shot.checkpoints.model import Model
 from few_shot.datasets.class_set import ClassSet
 from few_shot.errors import FewShotError
 
 _log = logging.getLogger(__name__)
 
 
-def borrow_backbone(
-    model: str, card: Card, parts: Mapping[str, ClassSet]
-) -> tuple[Card, dict[str, np.ndarray]]:
-    """`card`, with the classes that `model` has seen among its own, and `model`'s backbone."""
-    source = load_model(model, dtype=None)
-    theirs, ours = source.card, card
+def require_same_backbone(model: str, theirs: Card, ours: Card) -> None:
     alike = replace(theirs.backbone, freeze=ours.backbone.freeze)
     if (alike, theirs.images.channels) != (ours.backbone, ours.images.channels):
         raise FewShotError(
@@ -27,8 +22,14 @@ def borrow_backbone(
             f"and this run has {ours.backbone} for {ours.images.channels}. "
             "Give the same --backbone and --width, or start from another model."
         )
-    _require_unseen(model, theirs, parts)
-    seen = tuple(sorted({*ours.trained_on, *theirs.trained_on}))
+
+
+def borrow_backbone(
+    model: str, source: Model, card: Card, parts: Mapping[str, ClassSet]
+) -> tuple[Card, dict[str, np.ndarray]]:
+    """`card`, with the classes that `source` has seen among its own, and `source`'s backbone."""
+    _require_unseen(model, source.card, parts)
+    seen = tuple(sorted({*card.trained_on, *source.card.trained_on}))
     weights = source.learner.weights()
     backbone = {name: array for name, array in weights.items() if name.startswith("encoder.")}
     return replace(card, trained_on=seen), backbone

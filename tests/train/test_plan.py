@@ -2,7 +2,7 @@ import pytest
 
 from few_shot import FewShotError
 from few_shot.methods import METHODS
-from few_shot.train.plan import Plan, new_plan, resumed_plan, unknown_settings, within_classes
+from few_shot.train.plan import Plan, fixed_settings, new_plan, resumed_plan, unknown_settings
 from few_shot.train.recipes import RECIPES
 
 
@@ -36,9 +36,14 @@ def test_shorthands_yield_to_the_flags_they_stand_for():
     assert picked(plan, "n_train", "n_val", "n_test", "q_test", "val_episodes") == [5, 5, 3, 2, 64]
 
 
-def test_only_default_ways_shrink_to_fit_the_data():
-    plan = within_classes(new_plan({"k_train": 50}), {"k_train": 50}, {"train": 9, "val": 16})
-    assert picked(plan, "k_train", "k_val") == [50, 16]
+def test_given_settings_and_a_heads_ways_are_fixed():
+    assert fixed_settings(new_plan({}), {"k_val": 9, "q": 2}) == {
+        "k_val",
+        "q_train",
+        "q_val",
+        "q_test",
+    }
+    assert fixed_settings(new_plan({"method": "maml"}), {}) == {"k_train"}
 
 
 def test_resuming_keeps_what_is_left_out_and_names_what_changed():

@@ -1,0 +1,111 @@
+"""The state and the classes of a run, before its first step."""
+
+import os
+import shlex
+from collections.abc import Container, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from few_shot.checkpoints.card import Card
+from few_shot.checkpoints.loading import load_model
+from few_shot.checkpoints.model import new_model
+from few_shot.datasets.catalogue import DATASETS, find_source, load_splits
+from few_shot.datasets.class_set import ClassSet
+from few_shot.datasets.episode_fit import fit_episodes
+from few_shot.datasets.splits import PARTS, Splits
+from few_shot.datasets.summary import report_parts
+from few_shot.errors import FewShotError
+from few_shot.methods import METHODS, for_training
+from few_shot.options import flag_name
+from few_shot.train.options import TrainOptions
+from few_shot.train.plan import Plan, fixed_settings, new_plan, require_room, resumed_plan
+from few_shot.train.state import RunState
+from few_shot.train.warm_start import borrow_backbone, require_same_backbone
+
+Parts = dict[str, ClassSet]
+Folder = str | os.PathLike[str] | None
+
+
+def new_run(given: Mapping[str, Any], data: Folder) -> tuple[RunState, Parts]:
+    usual = find_source(TrainOptions.pick(given).dataset).default_settings
+    plan = new_plan(given, photos=usual.style != "glyph")
+    options = plan.training
+    images = replace(usual, size=options.image_size or plan.backbone.usual_size(usual.size))
+    require_room(plan, images.size)
+    card = Card(options.method, for_training(plan.method, 1), plan.backbone, images)
+    _require_trainable(card)
+    source = load_model(options.init, dtype=None) if options.init else None
+    if source:
+        require_same_backbone(options.init, source.card, card)
+
+    splits = load_splits(
+        options.dataset,
+        options.split,
+        images,
+        data,
+        seed=options.seed if options.split_seed < 0 else options.split_seed,
+        stored=source.card.class_split if source else None,
+        min_images=max(options.n_train, options.n_val, options.n_test) + 1,
+    )
+    parts = {name: splits.part(name) for name in PARTS}
+    report_parts(splits, parts)
+    plan, parts = _fitted(plan, splits, parts, fixed_settings(plan, given))
+    flags = [str(word) for name, value in given.items() for word in (flag_name(name), value)]
+    card = replace(
+        card,
+        options=for_training(plan.method, len(parts["train"]) * (2 if options.mirrors else 1)),
+        images=splits.settings,
+        dataset=splits.dataset,
+        split=options.split,
+        trained_on=tuple(sorted(set(parts["train"].origins))),
+        command=shlex.join(["few-shot", "train", *flags]),
+        class_split=splits.class_split,
+    )
+    card, weights = borrow_backbone(options.init, source, card, parts) if source else (card, {})
+    fingerprints = {name: parts[name].fingerprint() for name in PARTS}
+    return RunState(card, plan, fingerprints, weights=weights), parts
+
+
+def resumed_run(state: RunState, given: Mapping[str, Any], data: Folder) -> tuple[RunState, Parts]:
+    card, stored = state.card, state.plan
+    if card.class_split and given.get("dataset", "omniglot") not in DATASETS:
+        # A user's data may have moved, or be named from elsewhere. The fingerprints judge it.
+        stored = replace(stored, training=replace(stored.training, dataset=given["dataset"]))
+    plan = resumed_plan(stored, given)
+    options = plan.training
+    command = card.command
+    if len(state.history) < options.epochs != stored.training.epochs:
+        command += f" --epochs {options.epochs}"  # Of two such flags, the last counts.
+    splits = load_splits(options.dataset, options.split, card.images, data, stored=card.class_split)
+    parts = {name: splits.part(name) for name in PARTS}
+    plan, parts = _fitted(plan, splits, parts, fixed=plan.values())
+    changed = [name for name in PARTS if parts[name].fingerprint() != state.fingerprints.get(name)]
+    if changed:
+        raise FewShotError(
+            f"Cannot resume with changed data: the images or names of the {' and '.join(changed)} "
+            f"classes of {options.dataset} differ from those that the run began with. "
+            f"Point {'--dataset' if card.class_split else '--data'} at the original data, or "
+            "start a new run with another --out."
+        )
+    card = replace(card, command=command, dataset=splits.dataset)
+    return replace(state, plan=plan, card=card), parts
+
+
+def _fitted(plan: Plan, splits: Splits, parts: Parts, fixed: Container[str]) -> tuple[Plan, Parts]:
+    """The plan with episodes that the data can fill, and the classes that can fill them."""
+    values, kept = asdict(plan.training) | {"dataset": splits.dataset}, {}
+    for name, classes in parts.items():
+        kept[name], lowered = fit_episodes(classes, name, values, fixed)
+        values |= lowered
+    return replace(plan, training=TrainOptions(**values)), kept
+
+
+def _require_trainable(card: Card) -> None:
+    """Refuse a pair of method and backbone before any image is read, or any weight fetched."""
+    learner = new_model(card, seed=None).learner
+    if all(weight.stop_gradient for weight in learner.parameters()):
+        raise FewShotError(
+            f"With --freeze, {METHODS[card.method].title} has no weights left to learn. Leave "
+            "--freeze out, or skip training: `few-shot eval` and `few-shot predict` take a "
+            f"pretrained backbone's name as MODEL, with --method {card.method}."
+        )
