@@ -145,7 +145,7 @@ def _classes_and_protocol(
     if options.within_alphabet:
         return classes, options
     classes, lowered = fit_episodes(classes, "test", asdict(options), fixed=settings)
-    return classes, EvalOptions(**asdict(options) | lowered)
+    return classes, EvalOptions.pick(asdict(options) | lowered)
 
 
 def _defaults(card: Card, settings: dict[str, Any]) -> dict[str, Any]:

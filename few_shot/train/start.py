@@ -97,7 +97,7 @@ def _fitted(plan: Plan, splits: Splits, parts: Parts, fixed: Container[str]) -> 
     for name, classes in parts.items():
         kept[name], lowered = fit_episodes(classes, name, values, fixed)
         values |= lowered
-    return replace(plan, training=TrainOptions(**values)), kept
+    return replace(plan, training=TrainOptions.pick(values)), kept
 
 
 def _require_trainable(card: Card) -> None:

@@ -103,6 +103,7 @@ def test_a_head_sets_the_defaults(model_file, capsys, more, transductive):
 def test_the_hard_protocol_keeps_to_one_alphabet_and_two_drawers(classes, monkeypatch):
     trials = []
     monkeypatch.setattr(Trial, "run", lambda trial, progress: trials.append(trial))
+    monkeypatch.setattr(Trial, "summary", lambda trial, scores: {})
     evaluate_model(untrained(), within_alphabet=True, episodes=30)
     (trial,) = trials
     assert trial.classes.names == classes.names and trial.episodes.shape == (30, 40)
