@@ -14,8 +14,6 @@ from few_shot.errors import FewShotError
 from few_shot.methods import BaselineOptions
 from few_shot.ops.losses import cross_entropy
 
-__all__ = ["Baseline"]
-
 _FIRST_SCALE = 10.0
 
 

@@ -3,8 +3,6 @@
 import importlib
 from types import ModuleType
 
-__all__ = ["FewShotError"]
-
 
 class FewShotError(ValueError):
     """Bad input or a missing piece. The message names the cause and the remedy."""

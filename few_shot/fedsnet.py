@@ -14,8 +14,6 @@ from few_shot.methods import FEDSNetOptions
 from few_shot.models.frequency import FrequencyGate
 from few_shot.utils import pairwise_distances
 
-__all__ = ["FEDSNet"]
-
 _RIDGE = 1e-4  # λ
 _SPAN_RIDGE = 1e-12  # Of a class's energy, so that a repeated example adds nothing to its span.
 _COPIES = 5

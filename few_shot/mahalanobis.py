@@ -8,8 +8,6 @@ from few_shot.core.learner import MetricLearner, State
 from few_shot.core.subspaces import Classes, explained, products, whiten
 from few_shot.methods import MahalanobisOptions
 
-__all__ = ["Mahalanobis"]
-
 
 class Mahalanobis(MetricLearner):
     """Q = λ·Σ_class + B, where λ = n/(n+1) for n shots and B = (1−λ)·Σ_task + I.

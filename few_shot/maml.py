@@ -21,7 +21,7 @@ from few_shot.ops.losses import cross_entropy, summed_cross_entropy
 from few_shot.ops.stock import tie
 from few_shot.ops.types import Moments
 
-__all__ = ["MAML", "meta_gradient_step"]
+__all__ = ["meta_gradient_step"]
 
 LossFunction = Callable[[Tensor, Tensor], Tensor]
 

@@ -13,7 +13,7 @@ from few_shot.methods import MatchingOptions
 from few_shot.models.context import MatchingNetwork, QueryContext, SupportContext
 from few_shot.settings import MAX_CHANNELS
 
-__all__ = ["MatchingNet", "matching_net_episode", "matching_net_predictions"]
+__all__ = ["matching_net_episode", "matching_net_predictions"]
 
 _EMPTY_SLOT = -1e30
 

@@ -10,7 +10,7 @@ from few_shot.core.learner import DistanceLearner, State
 from few_shot.core.reference_step import metric_step
 from few_shot.methods import ProtoOptions
 
-__all__ = ["ProtoNet", "compute_prototypes", "proto_net_episode"]
+__all__ = ["compute_prototypes", "proto_net_episode"]
 
 
 class ProtoNet(DistanceLearner):

@@ -2,6 +2,6 @@
 
 from few_shot.models.classifier import FewShotClassifier
 from few_shot.models.context import MatchingNetwork
-from few_shot.models.conv4 import Conv4, get_few_shot_encoder
+from few_shot.models.conv4 import get_few_shot_encoder
 
-__all__ = ["Conv4", "FewShotClassifier", "MatchingNetwork", "get_few_shot_encoder"]
+__all__ = ["FewShotClassifier", "MatchingNetwork", "get_few_shot_encoder"]

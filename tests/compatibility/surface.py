@@ -1,0 +1,40 @@
+"""The public names and flags, as they are now."""
+
+import importlib
+import inspect
+from pathlib import Path
+from unittest import mock
+
+import few_shot
+from few_shot import cli
+
+
+def public_modules():
+    """A module is public if it has `__all__`. Only the package's top two levels may."""
+    root = Path(few_shot.__file__).parent
+    for file in sorted([*root.glob("*.py"), *root.glob("*/__init__.py")]):
+        if "\n__all__ = " in file.read_text("utf-8"):
+            parts = file.relative_to(root.parent).with_suffix("").parts
+            yield importlib.import_module(".".join(parts).removesuffix(".__init__"))
+
+
+def signature_of(thing):
+    """Without annotations, and without the `self` of a method."""
+    if inspect.isclass(thing) and thing.__init__ is not object.__init__:
+        thing = thing.__init__  # Paddle's layers would give the signature of `__call__`.
+    parameters = inspect.signature(thing).parameters.values()
+    return inspect.Signature(
+        [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    )
+
+
+def flags_of(verb):
+    """Each flag, and each `flag=choice`."""
+    with mock.patch.object(cli, "run", lambda parser, *rest: parser):
+        parser = importlib.import_module(f"few_shot.{verb}.__main__").main([])
+    return {
+        flag + choice
+        for action in parser._actions
+        for flag in action.option_strings
+        for choice in ["", *(f"={each}" for each in action.choices or ())]
+    }
