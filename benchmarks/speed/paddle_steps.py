@@ -14,6 +14,7 @@ from few_shot.datasets import ClassSet, ImageSettings
 from few_shot.train.episodes import TrainingEpisodes
 from few_shot.train.optimiser import new_optimiser
 from few_shot.train.plan import new_plan
+from few_shot.train.ranks import Ranks
 from few_shot.train.steps import episode_step
 
 
@@ -23,9 +24,9 @@ def build(work: Workload, variant: str, device: str) -> Callable[[], object]:
     with runtime.applied():
         step = _embedding(work) if work.method == "embed" else _training(work)
 
-    def run() -> None:
+    def run() -> np.ndarray:
         with runtime.applied():
-            step().numpy()  # Reading the result waits for a GPU.
+            return step().numpy()  # Reading the result waits for a GPU.
 
     return run
 
@@ -37,11 +38,12 @@ def _training(work: Workload) -> Callable[[], paddle.Tensor]:
     classes = _noise(work, 2 * work.ways, 1 + work.queries)
     learner = new_model(Card(work.method, plan.method, images=classes.settings)).learner
     optimiser = new_optimiser(learner, plan.training)
-    episodes = _endless(TrainingEpisodes(classes, plan.training))
+    run = {"options": plan.training, "ranks": Ranks()}
+    episodes = _endless(TrainingEpisodes(classes, **run))
 
     def step() -> paddle.Tensor:
         episode = next(episodes)
-        return episode_step(learner, optimiser, None, episode, episode.query_labels)[0]
+        return episode_step(learner, optimiser, None, episode, episode.query_labels, **run)[0]
 
     return step
 
