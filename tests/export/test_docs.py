@@ -1,10 +1,9 @@
-import re
 import shutil
 
 import pytest
 
 from few_shot.datasets import draw_glyph
-from tests.export.conftest import EXAMPLES
+from tests.pages import run_python_on
 from tests.predict.samples import save
 
 
@@ -16,19 +15,13 @@ def run_page(model_file, support, tmp_path, monkeypatch):
     shutil.copy(model_file, "runs/proto-omniglot/best.safetensors")
     for index, name in enumerate(["a.png", "b.jpg", "more/gamma/1.png", "unlabelled/1.png"]):
         save(draw_glyph(index, 5), tmp_path / name)
-
-    def run(page):
-        text, names = (EXAMPLES.parent / "docs" / page).read_text("utf-8"), {}
-        exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
-        return names
-
-    return run
+    return run_python_on
 
 
 def test_the_page_on_prediction(run_page):
-    assert run_page("predict.md")["probabilities"].shape == (1, 3)
+    assert run_page("docs/predict.md")["probabilities"].shape == (1, 3)
 
 
 @pytest.mark.slow
 def test_the_page_on_deployment(run_page, onnx_extra):
-    assert run_page("deploy.md")["result"]["card"]["graph"] == "classifier"
+    assert run_page("docs/deploy.md")["result"]["card"]["graph"] == "classifier"

@@ -1,8 +1,5 @@
 """`compare`, on networks such as people port themselves."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import paddle
 import pytest
@@ -13,6 +10,7 @@ import torch
 
 from few_shot import FewShotError
 from few_shot.parity import compare
+from tests.pages import run_python_on
 
 ROWS = np.random.default_rng(0).normal(size=(6, 4))
 
@@ -86,6 +84,4 @@ def test_networks_that_cannot_be_compared_are_refused():
 
 
 def test_the_example_in_the_docs():
-    page = (Path(__file__).parents[2] / "docs" / "parity.md").read_text("utf-8")
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
-    assert names["report"]
+    assert run_python_on("docs/parity.md")["report"]
