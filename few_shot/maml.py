@@ -92,11 +92,13 @@ class MAML(Learner):
         head = [p if ways == options.k else p[..., :ways] for p in self.logits.parameters()]
         weights = [*self._network.weights(), *head]
         labels = labels.astype(head[0].dtype)
-        track = self.training
+        track, order = self.training, options.order if self.training else 1
+        # Counting the images spares stock Paddle's BatchNorm, whose second derivative is very slow.
+        statistics = support.shape[1] if order == 2 else None
 
         def loss_of(weights: list[Tensor]) -> Tensor:
             nonlocal track
-            outcome = self._network.run(support, weights)
+            outcome = self._network.run(support, weights, statistics)
             if track:  # Only the first pass runs on the weights that `embed` will use.
                 outcome.track()
                 track = False
@@ -107,7 +109,6 @@ class MAML(Learner):
             self.inner_rates.split(len(weights)) if learnt else [options.inner_lr] * len(weights)
         )
         steps = options.inner_train_steps if self.training else options.inner_val_steps
-        order = options.order if self.training else 1
         return inner_steps(loss_of, weights, support.shape[0], rates, steps, order)
 
     def _query_logits(self, episode: Episode, weights: list[Tensor]) -> Tensor:

@@ -76,8 +76,13 @@ def _normalise(
         # With a momentum of zero, Paddle overwrites these two with the batch's statistics.
         moments = Moments(paddle.zeros_like(scale), paddle.ones_like(scale))
         return F.batch_norm(x, *moments, scale, shift, True, 0.0, NORM_EPSILON), moments
-    mean = x[:statistics].mean([0, 2, 3], keepdim=True)
+    mean = _channel_means(x[:statistics])
     centred = x - mean
-    variance = centred[:statistics].square().mean([0, 2, 3], keepdim=True)
+    variance = _channel_means(centred[:statistics].square())
     gain = scale.reshape(variance.shape) * (variance + NORM_EPSILON).rsqrt()
     return centred * gain + shift.reshape(mean.shape), Moments(mean.detach(), variance.detach())
+
+
+def _channel_means(x: Tensor) -> Tensor:
+    """[N,C,H,W] -> [1,C,1,1]. Over all three axes at once, Paddle's float32 sum loses digits."""
+    return x.mean(3, keepdim=True).mean(2, keepdim=True).mean(0, keepdim=True)

@@ -41,7 +41,7 @@ def check_model(model: Model | str | os.PathLike[str], seed: int = 0) -> Report:
 
 def _shots(card: Card) -> tuple[int, ...]:
     """Unequal shots for each class; and fewer images where each costs more."""
-    if getattr(card.options, "order", 1) == 2:  # Paddle's BatchNorm has a slow second derivative.
+    if getattr(card.options, "order", 1) == 2:  # Stock Paddle is slow at second derivatives.
         return (1, 1)
     shots = (2, 1, 1, 2, 1) if card.images.size <= 32 else (2, 1)
     return shots[: getattr(card.options, "k", None)]
