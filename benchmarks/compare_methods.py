@@ -47,7 +47,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", help="a folder or zip with 50 training classes or more")
     parser.add_argument("--out", type=Path, default=Path("runs/compare"), help="runs resume here")
-    parser.add_argument("--image-size", type=int, default=48)
+    parser.add_argument("--image-size", type=int, default=32)
     parser.add_argument("--images", type=int, default=60_000, help="that each method trains on")
     parser.add_argument("--episodes", type=int, default=600, help="in each test")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
