@@ -3,6 +3,7 @@
 Each task has its own kernel. Both numbers of channels are multiples of LANES.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -46,8 +47,8 @@ def convolve(x: np.ndarray, w: np.ndarray, onto: np.ndarray | None = None) -> np
     y = buffers.empty((*x.shape[:-1], w.shape[1])) if onto is None else onto
     scratch = plan.temp + POINTS * plan.kernel_step + (POINTS + 1) * plan.tile_step
     taps = w.reshape(*w.shape[:3], 9).swapaxes(1, 2)
-    arguments = x, taps, y, int(onto is not None), plan
-    threads.run(_forward, len(x) * plan.parts, 20 * y.size, *arguments, scratch=scratch)
+    arguments = x, taps, y, int(onto is not None)
+    _run(_forward, len(x), plan, 20 * y.size, arguments, scratch)
     return y
 
 
@@ -58,11 +59,19 @@ def convolve_backward(
     plan = _plan(x, w)
     dx, dw = buffers.empty(x.shape), buffers.empty((len(x) * plan.parts, *w.shape[1:3], 9))
     scratch = plan.temp + 2 * POINTS * (plan.kernel_step + plan.tile_step)
-    arguments = x, w.reshape(*w.shape[:3], 9), dy, dx, dw, plan
-    threads.run(_backward, len(dw), 40 * dy.size, *arguments, scratch=scratch)
+    arguments = x, w.reshape(*w.shape[:3], 9), dy, dx, dw
+    _run(_backward, len(x), plan, 40 * dy.size, arguments, scratch)
     if plan.parts > 1:
         dw = dw.reshape(len(x), plan.parts, -1).sum(1)
     return dx, dw.reshape(w.shape)
+
+
+def _run(
+    job: Callable[..., None], tasks: int, plan: _Plan, cost: int, arguments: tuple, scratch: int
+) -> None:
+    # A range starts by transforming its task's kernel, which a lone task's ranges would all repeat.
+    items = tasks * plan.parts
+    threads.run(job, items, cost, *arguments, plan, scratch=scratch, slow_start=tasks == 1)
 
 
 @kernel

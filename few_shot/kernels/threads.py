@@ -8,6 +8,7 @@ import functools
 import os
 import pickle
 import shutil
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
@@ -22,6 +23,7 @@ _VALUES_WORTH_A_THREAD = 150_000
 _RANGES_PER_THREAD = 4
 
 _requested: int | None = None
+_this_thread = threading.local()
 
 
 def set_thread_count(count: int | None) -> None:
@@ -44,20 +46,34 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, "few-shot-kernel")
 
 
-def run(kernel: Callable[..., None], items: int, cost: int, *args: Any, scratch: int = 0) -> None:
+def run(
+    kernel: Callable[..., None],
+    items: int,
+    cost: int,
+    *args: Any,
+    scratch: int = 0,
+    slow_start: bool = False,
+) -> None:
     """Cover `range(items)` by calls of `kernel(start, stop, *args)`.
 
     `cost` is about how many values the whole job touches. With `scratch`, each call also gets an
-    array of that many floats as its last argument.
+    array of that many floats as its last argument. `slow_start` says that each call has much to set
+    up, so a thread gets one long range. A job inside a shared one stays on its thread.
     """
-    threads = max(min(thread_count(), items, cost // _VALUES_WORTH_A_THREAD), 1)
-    step = max(items if threads == 1 else items // (threads * _RANGES_PER_THREAD), 1)
+    nested = getattr(_this_thread, "sharing", False)
+    threads = 1 if nested else max(min(thread_count(), items, cost // _VALUES_WORTH_A_THREAD), 1)
+    whole = slow_start or threads == 1
+    step = max(-(-items // threads) if whole else items // (threads * _RANGES_PER_THREAD), 1)
     starts = iter(range(0, items, step))
 
     def work() -> None:
         own = (buffers.empty((scratch,)),) if scratch else ()
-        for start in starts:
-            _call(kernel, start, min(start + step, items), *args, *own)
+        _this_thread.sharing = nested or threads > 1
+        try:
+            for start in starts:
+                _call(kernel, start, min(start + step, items), *args, *own)
+        finally:
+            _this_thread.sharing = nested
 
     helpers = [_pool(thread_count() - 1, os.getpid()).submit(work) for _ in range(threads - 1)]
     try:

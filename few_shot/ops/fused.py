@@ -8,6 +8,7 @@ from paddle import Tensor
 
 from few_shot.kernels import normalisation
 from few_shot.kernels.first_block import Patches
+from few_shot.kernels.fixed_blocks import FixedBlock, run_blocks
 from few_shot.ops.kernel_layers import Convolution, FirstBlock, NormalisePool, as_array, as_tensor
 from few_shot.ops.types import NORM_EPSILON, Block, Moments
 
@@ -17,6 +18,9 @@ def conv_blocks(
 ) -> tuple[Tensor, list[Moments]]:
     """See `few_shot.ops.conv_blocks`."""
     with_tasks = images.ndim == 5
+    if isinstance(statistics, Sequence) and not (with_tasks or paddle.is_grad_enabled()):
+        fixed = [_fixed(*pair) for pair in zip(blocks, statistics, strict=True)]
+        return as_tensor(run_blocks(as_array(images), fixed)), list(statistics)
     x, used = images if with_tasks else _one_task(images), []
     for index, block in enumerate(blocks):
         given = statistics[index] if isinstance(statistics, Sequence) else statistics
@@ -27,6 +31,11 @@ def conv_blocks(
         used.append(given)
     maps = x.transpose([0, 1, 4, 2, 3])
     return maps if with_tasks else maps.reshape(maps.shape[1:]), used
+
+
+def _fixed(block: Block, moments: Moments) -> FixedBlock:
+    kernel, bias, scale, shift, mean, variance = map(as_array, (*block, *moments))
+    return FixedBlock(kernel, mean - bias, scale * (variance + NORM_EPSILON) ** -0.5, shift)
 
 
 def _one_task(tensor: Tensor) -> Tensor:

@@ -53,10 +53,11 @@ def statistics(request, case):
     return None if request.param == "batch" else max(images.shape[-4] - 1, 1)
 
 
-def test_maps_and_moments(case, statistics):
+@pytest.mark.parametrize("recording", [True, False])
+def test_maps_and_moments(case, statistics, recording):
     results = []
     for kernels, dtype in blocks.PATHS.values():
-        with ops.use_kernels(kernels):
+        with ops.use_kernels(kernels), paddle.set_grad_enabled(recording):
             maps, moments = blocks.run_blocks(case[0], blocks.leaves(case[1], dtype), statistics)
         results.append([maps.numpy(), *(vector.numpy() for pair in moments for vector in pair)])
     assert_close(*results, 1e-4)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import paddle
 import pytest
 
 from few_shot import FewShotError, ops
@@ -30,6 +31,19 @@ def test_any_number_of_threads_gives_the_same_bits(every_job_threaded, shape):
         ops.set_threads(count)
         arrays = blocks.gradient("kernels", *case) + blocks.curvature("kernels", *case, case[1])
         results.add(b"".join(array.tobytes() for array in arrays))
+    assert len(results) == 1
+
+
+def test_inference_gives_the_same_bits_however_the_images_are_shared(every_job_threaded):
+    rng = np.random.default_rng(0)
+    images = blocks.drawings(rng, (37, 1, 28, 28))
+    weights = blocks.leaves(blocks.random_weights(rng, 1, [32] * 3), "float32")
+    results = set()
+    for count in (1, 2, 8):
+        ops.set_threads(count)
+        with paddle.no_grad():
+            maps, _ = blocks.run_blocks(images, weights, [(np.zeros(32), np.ones(32))] * 3)
+        results.add(maps.numpy().tobytes())
     assert len(results) == 1
 
 
