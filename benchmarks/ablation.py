@@ -8,7 +8,7 @@ from typing import Any
 from few_shot.eval import evaluate_model
 from few_shot.train import train
 
-SHORT_RUN = {"recipe": "tuned", "epochs": 4, "episodes_per_epoch": 100, "report": False}
+SHORT_RUN = {"recipe": "tuned", "epochs": 3, "episodes_per_epoch": 100, "report": False}
 CHANGES: dict[str, dict[str, Any]] = {
     "none": {},
     "no-distortions": {"distortion": 0},
