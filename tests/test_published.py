@@ -1,0 +1,98 @@
+"""The models in `pretrained/` are what its page says they are."""
+
+import re
+
+import pytest
+
+from benchmarks.published_scores import PROTOCOLS
+from few_shot import FewShotError
+from few_shot.checkpoints import load_model
+from few_shot.checkpoints.published import published_models
+from few_shot.datasets import load_splits
+from few_shot.eval import evaluate_model
+from few_shot.export import export_model
+from few_shot.predict import Classifier
+from tests.pages import ROOT, text_of
+
+PAGE = text_of("pretrained/README.md")
+NAMES = [
+    "maml-omniglot",
+    "matching-fce-omniglot",
+    "matching-omniglot",
+    "omniglot-best",
+    "omniglot-best-vinyals",
+    "proto-omniglot",
+]
+DRAWINGS = ROOT / "examples/drawings"
+
+each_model = pytest.mark.parametrize("name", NAMES)
+
+
+def score_rows(text):
+    """(name, "transductive", "inductive" or "") -> the cells after the split."""
+    rows = re.findall(r"^\| `([\w-]+)`(?:, (\w+))? \| \w+ \| (\d.*±.*) \|$", text, re.MULTILINE)
+    return {(name, kind): [cell.strip() for cell in cells.split("|")] for name, kind, cells in rows}
+
+
+def test_the_models_are_there_and_fit_in_15_megabytes():
+    files = published_models()
+    assert sorted(files) == NAMES
+    assert sum(file.stat().st_size for file in files.values()) <= 15e6
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(FewShotError) as error:
+        load_model("omniglot-worst")
+    assert all(name in str(error.value) for name in NAMES)
+
+
+@each_model
+def test_the_page_gives_the_command_and_the_scores(name):
+    assert f"`{load_model(name).card.command}`" in PAGE
+    assert name in {scored for scored, _ in score_rows(PAGE)}
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
+def test_other_pages_repeat_the_same_scores(page):
+    published, repeated = score_rows(PAGE), score_rows(text_of(page))
+    assert repeated
+    assert all(cells == published[row][: len(cells)] for row, cells in repeated.items())
+
+
+@each_model
+def test_it_labels_the_shipped_drawings(name):
+    queries = sorted((DRAWINGS / "queries").iterdir())
+    labels = Classifier(name).fit(DRAWINGS / "support").predict(queries)
+    assert labels.tolist() == [query.stem for query in queries]
+
+
+@each_model
+def test_it_was_trained_on_the_training_characters_alone(name, omniglot_data):
+    card = load_model(name).card
+    splits = load_splits("omniglot", card.split, data=omniglot_data)
+    origins = {part: set(splits.part(part).origins) for part in ("train", "val", "test")}
+    assert set(card.trained_on) == origins["train"]
+    assert not origins["train"] & (origins["val"] | origins["test"])
+
+
+@pytest.mark.parametrize(("name", "kind"), score_rows(PAGE))
+def test_a_seeded_sample_agrees_with_the_published_score(name, kind, omniglot_data):
+    # The hardest protocol that it has, where a worse model shows most.
+    cells = zip(PROTOCOLS.values(), score_rows(PAGE)[name, kind], strict=True)
+    scores = [(float(cell.split()[0]) / 100, protocol) for protocol, cell in cells if cell]
+    published, protocol = min(scores, key=lambda score: score[0])
+    model = load_model(name, **({"inductive": True} if kind == "inductive" else {}))
+    episodes = 300 if kind else 40  # MAML's episodes have five queries, and the others twenty.
+    sample = evaluate_model(model, data=omniglot_data, episodes=episodes, **protocol)
+    assert abs(sample["accuracy"] - published) < 1.5 * sample["ci95"]  # Three standard errors.
+
+
+@pytest.mark.slow
+@each_model
+@pytest.mark.parametrize("format", ["onnx", "paddle"])
+def test_it_exports(name, format, tmp_path):
+    if format == "onnx":
+        pytest.importorskip("paddle2onnx")
+    classifier = Classifier(name).fit(DRAWINGS / "support")
+    out = tmp_path / ("graph.onnx" if format == "onnx" else "graph")
+    assert export_model(classifier, out, format=format)["max_difference"] < 1e-4
