@@ -30,7 +30,9 @@ def embedded(model: Model, dataset: Path, part: str, folder: Path | None) -> tup
     if kept and kept.exists():
         return np.load(kept), classes.counts
     batches = np.array_split(np.arange(len(classes.pixels)), -(-len(classes.pixels) // 4))
-    images = (paddle.to_tensor(classes.images(each)) for each in tqdm(batches, leave=False))
+    images = (
+        paddle.to_tensor(classes.images(each)) for each in tqdm(batches, leave=False, disable=None)
+    )
     features = np.concatenate([model.learner.embed(each).numpy() for each in images])
     if kept:
         kept.parent.mkdir(parents=True, exist_ok=True)
