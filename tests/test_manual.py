@@ -91,12 +91,14 @@ def test_the_readmes_first_training_learns(clone, capsys, whole):
 
 
 @pytest.mark.slow
-def test_the_readmes_other_commands_run(clone, omniglot_data, shared, monkeypatch):
+def test_the_readmes_other_commands_run(clone, omniglot_data, monkeypatch):
     pytest.importorskip("paddle2onnx")
     pytest.importorskip("torch")
     monkeypatch.setenv("FEW_SHOT_DATA", str(omniglot_data))
     for folder, drawings in {"my-examples": "support", "my-photos": "queries"}.items():
         shutil.copytree(clone / "examples/drawings" / drawings, clone / folder)
+    for drawing in (clone / "my-photos").iterdir():  # Leaving one out takes two of each class.
+        shutil.copy(drawing, clone / "my-examples" / drawing.stem)
     shortened = {"train": ["--epochs", "1", "--episodes-per-epoch", "2"]}
     for words in commands_on("README.md"):
         assert main([*words, *shortened.get(words[0], [])]) == 0, words
