@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import paddle
 from paddle import Tensor, nn
 
 from few_shot.models.backbone import Backbone, checked_images
@@ -58,7 +59,10 @@ class LayeredBackbone(Backbone):
         return [run.leave(x) for x in outputs[1:]]
 
     def _on_own_weights(self, compute: Callable[[Tensor, Pass], Tensor], images: Tensor) -> Tensor:
-        images, run = self._begin(images, self.parameters(), self._own_statistics())
+        weights = self.parameters()
+        if not paddle.in_dynamic_mode():  # A parameter's own operators crash on a traced value.
+            weights = [paddle.assign(weight) for weight in weights]
+        images, run = self._begin(images, weights, self._own_statistics())
         result = compute(images, run)
         if self.learning:
             Pass.track([run])

@@ -137,7 +137,13 @@ def test_conv4s_options_are_refused_elsewhere(option):
 @pytest.mark.parametrize("format", ["onnx", "paddle"])
 @pytest.mark.parametrize(
     ("backbone", "method"),
-    [("group", "proto"), ("resnet12", "maml"), ("resnet18", "baseline"), ("dinov2", "maml")],
+    [
+        ("group", "proto"),
+        ("resnet12", "maml"),
+        ("resnet18", "baseline"),
+        ("dinov2", "maml"),
+        ("dinov2", "baseline"),
+    ],
 )
 def test_a_classifier_exports(backbone, method, format, tmp_path):
     if format == "onnx":
