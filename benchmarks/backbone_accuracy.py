@@ -13,8 +13,8 @@ import paddle
 import paddle.nn.functional as F
 from tqdm import tqdm
 
-from few_shot.backbones import PRETRAINED
 from few_shot.checkpoints import Model, load_model
+from few_shot.checkpoints.published import pretrained_backbones
 from few_shot.core.drawing import EpisodeDrawer, EpisodeShape
 from few_shot.core.logistic import best_temperature
 from few_shot.datasets.catalogue import load_splits
@@ -64,7 +64,12 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("datasets", nargs="+", type=Path, help="folders or zips")
-    parser.add_argument("--backbones", nargs="+", choices=PRETRAINED, default=list(PRETRAINED))
+    parser.add_argument(
+        "--backbones",
+        nargs="+",
+        choices=pretrained_backbones(),
+        default=list(pretrained_backbones()),
+    )
     parser.add_argument("--episodes", type=int, default=600)
     parser.add_argument("--features", type=Path, help="a folder to keep the features in")
     given = parser.parse_args()
@@ -73,7 +78,8 @@ def main() -> None:
     print("| Backbone | Data | 1 shot, % | 5 shots, % | ECE, 1 shot | ECE, 5 shots |")
     print("|---|---|---|---|---|---|")
     for name in given.backbones:
-        model, shipped = load_model(name), PRETRAINED[name].temperature
+        model = load_model(name)
+        shipped = model.card.options.temperature
         validation = embedded(model, given.datasets[0], "val", given.features)
         change = best_temperature(episode_logits(model, *validation, 5, given.episodes), labels)
         notes.append(f"{name}: validation chooses {shipped * change:.3g}; it ships with {shipped}.")

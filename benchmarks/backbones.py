@@ -20,12 +20,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from few_shot.backbones import PRETRAINED, PRETRAINED_SIZE
+from few_shot.checkpoints.published import pretrained_backbones
 from few_shot.datasets.images import ImageSettings, prepare_image
 
 CLASSES, SHOTS, QUERIES = 10, 5, 100
 LIMITS = {"resnet18": 20, "dinov2-small": 60}
-IMAGES = ImageSettings("photo", PRETRAINED_SIZE, 3)
+IMAGES = ImageSettings("photo", 224, 3)
 TORCH_BATCHES = (4, 16)
 KEEP_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(4 << 30))
 
@@ -123,7 +123,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--backbones", nargs="+", choices=PRETRAINED, default=list(PRETRAINED))
+    parser.add_argument(
+        "--backbones",
+        nargs="+",
+        choices=pretrained_backbones(),
+        default=list(pretrained_backbones()),
+    )
     parser.add_argument("--rounds", type=int, default=3, help="the median of these is shown")
     parser.add_argument("--job", nargs=3, help=argparse.SUPPRESS)
     given = parser.parse_args()

@@ -15,8 +15,9 @@ from matplotlib.figure import Figure
 from few_shot.checkpoints import Card, new_model
 from few_shot.checkpoints.layouts import Layout
 from few_shot.core.drawing import EpisodeDrawer, EpisodeShape
+from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings, load_splits
-from few_shot.methods import BackboneOptions, method_options
+from few_shot.methods import BackboneOptions
 from few_shot.parity.learners import as_episode, as_tasks, loaded_twin
 from few_shot.parity.samples import Sample
 
@@ -33,7 +34,7 @@ RATE = 1e-3
 def loss_curves(run: str, width: int, episodes: Iterable[Sample]) -> np.ndarray:
     """Paddle's and PyTorch's loss at each step of Adam in float64: [2, steps]."""
     method, options = RUNS[run]
-    card = Card(method, method_options(method, options), BackboneOptions(width=width))
+    card = Card(method, METHODS.options_for(method, options), BackboneOptions(width=width))
     learner = new_model(card, seed=0, dtype="float64").learner
     twin = loaded_twin(card, Layout.of_reference(method, torch=True).export(learner.weights()))
     ours = paddle.optimizer.Adam(RATE, parameters=learner.parameters())

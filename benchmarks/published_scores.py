@@ -1,4 +1,4 @@
-"""Recompute the table of scores in pretrained/README.md. It needs Omniglot."""
+"""Recompute the table of scores in docs/results.md. It needs Omniglot."""
 
 import argparse
 import hashlib

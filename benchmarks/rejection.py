@@ -13,12 +13,12 @@ from tqdm import tqdm
 from few_shot import FewShotError, cli
 from few_shot.checkpoints import Model
 from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
+from few_shot.core import features
 from few_shot.core.drawing import EpisodeDrawer, EpisodeShape
 from few_shot.core.runtime import Runtime
 from few_shot.datasets import ClassSet, load_splits
 from few_shot.metrics import half_width_95
-from few_shot.predict.pool import Pool
-from few_shot.predict.rejection import is_rejected
+from few_shot.predict.rows import is_rejected
 
 THRESHOLDS = [0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999]
 
@@ -29,14 +29,15 @@ def answers(model: Model, classes: ClassSet, arguments: argparse.Namespace) -> n
     drawer = EpisodeDrawer(classes.counts, EpisodeShape(n, k + 1, q), names=classes.names)
     episodes = drawer.draw(np.random.default_rng(arguments.seed), arguments.episodes)
     used = np.unique(episodes)
-    pool = Pool(model.learner, map(classes.images, tqdm(used, leave=False, disable=None)))
-    labels = np.eye(k, dtype=np.float32).repeat(n, axis=0)
-    return np.stack(
-        [
-            pool.answers(rows[: k * n], labels, rows[(k + 1) * n :]).reshape(k + 1, q, k)
-            for rows in np.searchsorted(used, episodes)
-        ]
+    found = features.extract(
+        model.learner, map(classes.images, tqdm(used, leave=False, disable=None))
     )
+    labels = np.eye(k, dtype=np.float32).repeat(n, axis=0)
+    each = []
+    for rows in np.searchsorted(used, episodes):
+        state = features.adapt(model.learner, found[rows[: k * n]], labels)
+        each.append(features.answers(model.learner, state, found[rows[(k + 1) * n :]]))
+    return np.reshape(each, (-1, k + 1, q, k))
 
 
 def percent(hits: np.ndarray) -> str:
@@ -88,8 +89,8 @@ def main() -> int:
         parser.add_argument(f"--{flag}", type=int, default=default, help=f"default: {default}")
     parser.add_argument("--thresholds", type=float, nargs="+", default=THRESHOLDS)
     add_model_arguments(parser)
-    cli.add_option_flags(parser, "hardware", [Runtime])
-    return cli.run(parser, measure, None)
+    parser.add_options("hardware", Runtime)
+    return cli.run(parser, measure)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,20 @@
-"""What the commands share: flags made from options, and errors without tracebacks."""
+"""What the commands share: flags made from options, plugins, and errors without tracebacks."""
 
 import argparse
 import dataclasses
 import logging
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from itertools import pairwise
+from pathlib import Path
 from typing import Any, get_type_hints
 
+from few_shot.core.registry import Registry
 from few_shot.errors import FewShotError
-from few_shot.options import Options, flag_name
+from few_shot.options import Unparsed, flag_name, names_in
 
 _OUT_OF_MEMORY = (
     "error: Out of memory. Use fewer or smaller images at a time, or a smaller backbone. "
@@ -16,54 +22,109 @@ _OUT_OF_MEMORY = (
 )
 
 
-def new_parser(verb: str, description: str | None) -> argparse.ArgumentParser:
-    return argparse.ArgumentParser(f"few-shot {verb}", description=description, allow_abbrev=False)
+class Parser(argparse.ArgumentParser):
+    """Flags that it does not know go to `own`, to be read once the method is known."""
 
-
-def add_option_flags(
-    parser: argparse.ArgumentParser, title: str, classes: Iterable[type[Options]]
-) -> None:
-    """One flag for each field. A flag that is not given is absent from the parsed arguments."""
-    group = parser.add_argument_group(title)
-    fields = {
-        field.name: (field, get_type_hints(options)[field.name])
-        for options in classes
-        for field in dataclasses.fields(options)
-    }
-    for name, (field, kind) in fields.items():
-        # `--fce` alone means True; the reference's `--fce False` works too.
-        form: dict[str, Any] = (
-            {"type": _boolean, "nargs": "?", "const": True, "metavar": "True|False"}
-            if kind is bool
-            else {"type": kind, "choices": field.metadata["choices"]}
+    def __init__(self, verb: str, description: str | None, argv: Sequence[str] | None) -> None:
+        super().__init__(
+            f"few-shot {verb}", None, description, allow_abbrev=False, conflict_handler="resolve"
         )
-        if kind is not bool and not form["choices"]:
-            form["metavar"] = {int: "N", float: "X"}.get(kind, "NAME")
-        flags = [flag_name(name), *field.metadata["aliases"]]
-        group.add_argument(*flags, default=argparse.SUPPRESS, help=field.metadata["help"], **form)
+        self.words = list(sys.argv[1:] if argv is None else argv)
+        self._choices: list[Registry] = []
+        self.add_argument(
+            "--plugin",
+            metavar="FILE",
+            action="append",
+            help="a Python file or module that registers methods or backbones; may be repeated",
+        )
+
+    def add_options(self, title: str, options: Any) -> None:
+        """A flag for each field. One that is not given is absent from the parsed arguments."""
+        group = self.add_argument_group(title)
+        for field in dataclasses.fields(options):
+            kind, about = get_type_hints(options)[field.name], field.metadata
+            form: dict[str, Any] = {"type": kind, "choices": about.get("choices")}
+            if kind is bool:  # `--fce` alone means True; the reference's `--fce False` works too.
+                form = {"type": _boolean, "nargs": "?", "const": True, "metavar": "True|False"}
+            elif not form["choices"]:
+                form["metavar"] = {int: "N", float: "X"}.get(kind, "NAME")
+            flags = [flag_name(field.name), *about.get("aliases", ())]
+            if about.get("flag", True) and flags[0] not in self._option_string_actions:
+                help = about.get("help", f"default: {field.default}").replace("%", "%%")
+                group.add_argument(*flags, default=argparse.SUPPRESS, help=help, **form)
+
+    def add_choice(self, registry: Registry, help: str) -> None:
+        """`--method` or `--backbone`."""
+        flag = f"--{registry.kind}"
+        help = f"{help}: %(choices)s. `{flag} NAME --help` lists its own flags"
+        self.add_argument(flag, metavar="NAME", choices=registry, help=help)
+        self._choices.append(registry)
+        for part in registry.at_hand() if not self.words else ():  # The usage then shows them all.
+            self.add_options(f"{flag} {part.name}", part.options)
+
+    def parse(self) -> argparse.Namespace:
+        for plugin in self._values_of("--plugin"):
+            load_plugin(plugin)
+        for registry in self._choices:
+            for name in map(registry.name_of, self._values_of(f"--{registry.kind}")):
+                if {"-h", "--help"} & set(self.words):
+                    self.add_options(f"--{registry.kind} {name}", registry[name].options)
+        flags = {word.partition("=")[0] for word in self._flag_words()}
+        unknown = flags.difference(self._option_string_actions) if self._choices else ()
+        form: dict[str, Any] = {"nargs": "?", "const": Unparsed("True"), "help": argparse.SUPPRESS}
+        own = [
+            self.add_argument(flag, type=Unparsed, default=argparse.SUPPRESS, **form).dest
+            for flag in sorted(unknown)
+            if re.fullmatch(r"--[a-zA-Z][a-zA-Z\d-]*", flag)
+        ]
+        values = vars(self.parse_intermixed_args(self.words))
+        given = {name: values.pop(name) for name in dict.fromkeys(own)}
+        return argparse.Namespace(**values, own=given)
+
+    def _flag_words(self) -> list[str]:
+        return self.words[: self.words.index("--")] if "--" in self.words else self.words
+
+    def _values_of(self, flag: str) -> list[str]:
+        words = self._flag_words()
+        spaced = [value for word, value in pairwise(words) if word == flag]
+        joined = [word.partition("=")[2] for word in words if word.startswith(flag + "=")]
+        return [value for value in spaced + joined if not value.startswith("-")]
 
 
-def given_options(
-    arguments: argparse.Namespace, classes: Iterable[type[Options]]
-) -> dict[str, Any]:
+def load_plugin(plugin: str) -> None:
+    """A fault in the plugin's own code keeps its traceback, which its author needs."""
+    path = Path(plugin).resolve()
+    is_file = path.is_file() and path.suffix == ".py"
+    sys.path.append(str(path.parent if is_file else Path.cwd()))  # It may import its neighbours.
+    name, spec = re.sub(r"\W", "_", f"_plugin_{path.stem}"), None
+    with suppress(ImportError, ValueError):
+        spec = spec_from_file_location(name, path) if is_file else find_spec(plugin)
+    if not spec or not spec.loader:
+        raise FewShotError(
+            f"--plugin {plugin} is neither a .py file nor a module that can be imported. "
+            "Check its path, or install its package."
+        )
+    if is_file or plugin not in sys.modules:
+        sys.modules[spec.name] = module = module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+def given_options(arguments: argparse.Namespace, classes: Iterable[type]) -> dict[str, Any]:
     """The flags of `classes` that the user gave."""
-    names = {name for options in classes for name in options.names()}
-    return {name: value for name, value in vars(arguments).items() if name in names}
+    names = {name for options in classes for name in names_in(options)}
+    return {
+        name: x for name, x in vars(arguments).items() if name in names - {"own"} and x is not None
+    }
 
 
-def run(
-    parser: argparse.ArgumentParser,
-    command: Callable[[argparse.Namespace], int | None],
-    argv: Sequence[str] | None,
-) -> int:
+def run(parser: Parser, command: Callable[[argparse.Namespace], int | None]) -> int:
     """Run `command`, with the package's log on standard error, and return the exit status."""
-    arguments = parser.parse_intermixed_args(argv)
     log, handler = logging.getLogger("few_shot"), logging.StreamHandler(sys.stderr)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False  # Paddle gives the root logger a handler of its own.
     try:
-        return command(arguments) or 0
+        return command(parser.parse()) or 0
     except FewShotError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

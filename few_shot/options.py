@@ -7,7 +7,9 @@ from typing import Any, TypeVar, get_type_hints
 
 from few_shot.errors import FewShotError
 
-OptionsT = TypeVar("OptionsT", bound="Options")
+OptionsT = TypeVar("OptionsT")
+
+KINDS = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}
 
 
 def option(
@@ -28,42 +30,64 @@ def flag_name(field_name: str) -> str:
     return "--" + field_name.replace("_", "-")
 
 
+class Unparsed(str):
+    """A flag's value, before it is known whose flag it is, and so of what type."""
+
+    def read_as(self, kind: type) -> Any:
+        """Text that is no such value stays text, for the check to refuse."""
+        try:
+            return {"true": True, "false": False}[self.lower()] if kind is bool else kind(self)
+        except (KeyError, ValueError):
+            return str(self)
+
+
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """Base of the frozen dataclasses whose fields are made by `option`."""
+    """Base of the frozen dataclasses that check their fields whenever they are made."""
 
     def __post_init__(self) -> None:
-        types = get_type_hints(type(self))
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            if wanted := _unmet(value, types[field.name], field.metadata):
-                raise FewShotError(f"{flag_name(field.name)} must be {wanted}, not {value!r}.")
+        _check(self)
 
     @classmethod
     def names(cls) -> list[str]:
-        return [field.name for field in dataclasses.fields(cls)]
+        return names_in(cls)
 
     @classmethod
     def pick(cls: type[OptionsT], values: Mapping[str, Any]) -> OptionsT:
-        """Build from those of `values` that are fields of this class."""
-        return cls(**{name: values[name] for name in cls.names() if name in values})
+        return pick(cls, values)
+
+
+def names_in(options: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(options)]
+
+
+def pick(options: type[OptionsT], values: Mapping[str, Any]) -> OptionsT:
+    """Any dataclass, made from those of `values` that are its fields, and checked."""
+    kinds, own = get_type_hints(options), {n: values[n] for n in names_in(options) if n in values}
+    typed = {n: x.read_as(kinds[n]) if isinstance(x, Unparsed) else x for n, x in own.items()}
+    _check(picked := options(**typed))
+    return picked
+
+
+def _check(options: Any) -> None:
+    kinds = get_type_hints(type(options))
+    for field in dataclasses.fields(options):
+        value = getattr(options, field.name)
+        if wanted := _unmet(value, kinds[field.name], field.metadata):
+            raise FewShotError(f"{flag_name(field.name)} must be {wanted}, not {value!r}.")
 
 
 def _unmet(value: Any, kind: type, limits: Mapping[str, Any]) -> str | None:
     """What `value` should have been, or None if it is fine."""
     if type(value) is not kind and not (kind is float and type(value) is int):
-        return {bool: "True or False", int: "a whole number", float: "a number"}.get(kind, "text")
-    if kind is float and not _is_finite(value):
+        return KINDS.get(kind, kind.__name__)
+    # `math.isfinite` raises on a whole number that is too large for a float.
+    if isinstance(value, int | float) and kind is float and not abs(value) <= sys.float_info.max:
         return "finite"
-    if limits["choices"] and value not in limits["choices"]:
+    if limits.get("choices") and value not in limits["choices"]:
         return "one of " + ", ".join(map(str, limits["choices"]))
-    if limits["minimum"] is not None and value < limits["minimum"]:
+    if limits.get("minimum") is not None and value < limits["minimum"]:
         return f"at least {limits['minimum']}"
-    if limits["maximum"] is not None and value > limits["maximum"]:
+    if limits.get("maximum") is not None and value > limits["maximum"]:
         return f"at most {limits['maximum']}"
     return None
-
-
-def _is_finite(number: Any) -> bool:
-    # `math.isfinite` raises on a whole number that is too large for a float.
-    return abs(number) <= sys.float_info.max

@@ -1,14 +1,18 @@
-"""Distances, and the reference's folders."""
+"""Distances, evaluation mode, and the reference's small helpers."""
 
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import paddle
-from paddle import Tensor
+from paddle import Tensor, nn
 
 from few_shot.errors import FewShotError
 from few_shot.settings import EPSILON
 
-__all__ = ["pairwise_distances", "setup_dirs"]
+__all__ = ["copy_weights", "mkdir", "pairwise_distances", "rmdir", "setup_dirs"]
 
 
 def pairwise_distances(x: Tensor, y: Tensor, matching_fn: str) -> Tensor:
@@ -34,8 +38,48 @@ def _unit_length(x: Tensor) -> Tensor:
     return x / (((x * x).sum(-1, keepdim=True) + 1e-30).sqrt() + EPSILON)
 
 
+def set_training(model: nn.Layer, training: bool) -> None:
+    """As `train` or `eval`, which in Paddle also set a flag for the whole process."""
+    for layer in model.sublayers(include_self=True):
+        vars(layer)["training"] = training
+
+
+@contextmanager
+def evaluating(model: nn.Layer) -> Iterator[None]:
+    """Evaluation mode without gradients. Each layer gets its own mode back afterwards."""
+    modes = [(layer, layer.training) for layer in model.sublayers(include_self=True)]
+    set_training(model, False)
+    try:
+        with paddle.no_grad():
+            yield
+    finally:
+        for layer, training in modes:
+            vars(layer)["training"] = training
+
+
+def copy_weights(from_model: nn.Layer, to_model: nn.Layer) -> None:
+    """Give `to_model` a copy of the parameters and statistics of a model of the same kind."""
+    source, target = from_model.state_dict(), to_model.state_dict()
+    shapes = [{name: tensor.shape for name, tensor in each.items()} for each in (source, target)]
+    if type(from_model) is not type(to_model) or shapes[0] != shapes[1]:
+        raise FewShotError("The two models differ in class or in shape. Build them alike.")
+    for name, tensor in target.items():
+        tensor.set_value(source[name].detach().astype(tensor.dtype))
+
+
+def mkdir(dir: str | os.PathLike[str]) -> None:
+    """Make a folder, unless it exists."""
+    Path(dir).mkdir(parents=True, exist_ok=True)
+
+
+def rmdir(dir: str | os.PathLike[str]) -> None:
+    """Remove a folder and all that it holds, if it exists."""
+    if os.path.lexists(dir):
+        shutil.rmtree(dir)
+
+
 def setup_dirs() -> None:
     """Make `logs/` and `models/` in the working folder, each with a folder for each method."""
     for top in ("logs", "models"):
         for method in ("proto_nets", "matching_nets", "maml"):
-            Path(top, method).mkdir(parents=True, exist_ok=True)
+            mkdir(Path(top, method))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-import few_shot  # noqa: F401  Quietens Paddle's import.
+from few_shot.core.registry import BACKBONES, METHODS
 
 
 def _folder_from(variable, needed):
@@ -22,6 +22,14 @@ def omniglot_data():
 def shared():
     """Other people's files: the reference's checkpoints and recorded results, sample images."""
     return _folder_from("FEW_SHOT_SHARED", "reference")
+
+
+@pytest.fixture(autouse=True)
+def own_registries():
+    """What a test registers is gone after it."""
+    before = [{part.name: part for part in each.at_hand()} for each in (METHODS, BACKBONES)]
+    yield
+    METHODS._parts, BACKBONES._parts = before
 
 
 @pytest.fixture(scope="session", autouse=True)

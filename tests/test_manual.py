@@ -49,7 +49,8 @@ def test_links_lead_somewhere(page):
 def test_commands_use_flags_that_exist(page):
     for verb, *words in commands_on(page):
         assert verb in VERBS
-        assert not {word for word in words if word.startswith("--")} - flags_of(verb)
+        own = re.findall(r"--\w+", text_of("examples/extend.py")) if "--plugin" in words else ()
+        assert not {word for word in words if word.startswith("--")} - {*flags_of(verb), *own}
 
 
 def test_both_readmes_give_the_same_commands_and_figures():

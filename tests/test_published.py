@@ -14,7 +14,7 @@ from few_shot.export import export_model
 from few_shot.predict import Classifier
 from tests.pages import ROOT, text_of
 
-PAGE = text_of("pretrained/README.md")
+PAGE = text_of("docs/results.md")
 NAMES = [
     "maml-omniglot",
     "matching-fce-omniglot",
@@ -48,13 +48,12 @@ def test_an_unknown_name_lists_the_known_ones():
 
 @each_model
 def test_the_page_gives_the_command_and_the_scores(name):
-    assert f"`{load_model(name).card.command}`" in PAGE
+    assert f"`{load_model(name).card.command}`" in text_of("pretrained/README.md")
     assert name in {scored for scored, _ in score_rows(PAGE)}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
-def test_other_pages_repeat_the_same_scores(page):
-    published, repeated = score_rows(PAGE), score_rows(text_of(page))
+def test_the_readme_repeats_the_same_scores():
+    published, repeated = score_rows(PAGE), score_rows(text_of("README.md"))
     assert repeated
     assert all(cells == published[row][: len(cells)] for row, cells in repeated.items())
 

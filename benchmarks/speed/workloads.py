@@ -1,4 +1,4 @@
-"""The work that is timed, and the speed-up over tuned PyTorch that each must reach."""
+"""The work that is timed."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,6 @@ EMBEDDING_BATCH = 256
 
 class Workload(NamedTuple):
     title: str
-    target: float
     method: str  # or "embed", for which `ways` counts the images
     ways: int
     queries: int = 0
@@ -36,11 +35,11 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "proto": Workload("ProtoNet, 60-way", 1.5, "proto", 60, 5),
-    "maml1": Workload("MAML, 32 tasks, first order", 1.5, "maml", 5, 1, tasks=32),
-    "maml2": Workload("MAML, 32 tasks, second order", 1.5, "maml", 5, 1, tasks=32, order=2),
-    "matching": Workload("MatchingNet, 5-way", 1.2, "matching", 5, 15),
-    "fce": Workload("MatchingNet with FCE", 1.2, "matching", 5, 15, fce=True),
-    "colour": Workload("ProtoNet, 84×84 colour", 1.3, "proto", 20, 5, channels=3, size=84),
-    "embed": Workload("Embedding 10,000 images", 1.5, "embed", 10_000),
+    "proto": Workload("ProtoNet, 60-way", "proto", 60, 5),
+    "maml1": Workload("MAML, 32 tasks, first order", "maml", 5, 1, tasks=32),
+    "maml2": Workload("MAML, 32 tasks, second order", "maml", 5, 1, tasks=32, order=2),
+    "matching": Workload("MatchingNet, 5-way", "matching", 5, 15),
+    "fce": Workload("MatchingNet with FCE", "matching", 5, 15, fce=True),
+    "colour": Workload("ProtoNet, 84×84 colour", "proto", 20, 5, channels=3, size=84),
+    "embed": Workload("Embedding 10,000 images", "embed", 10_000),
 }

@@ -7,8 +7,8 @@ import paddle
 import safetensors.numpy
 
 from few_shot.callbacks.base import Callback, Logs
-from few_shot.callbacks.monitor import Monitor
 from few_shot.callbacks.progress import announce
+from few_shot.callbacks.steering import Monitor
 from few_shot.errors import FewShotError
 from few_shot.storage import atomic_path, write_atomically
 

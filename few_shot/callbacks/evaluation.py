@@ -1,32 +1,16 @@
 """Scoring an ordinary classifier on a loader's batches."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import paddle
 from paddle import Tensor, nn
 
-from few_shot.callbacks.averages import WeightedMeans
-from few_shot.callbacks.base import Callback, Logs
+from few_shot.callbacks.base import Callback, Logs, WeightedMeans
 from few_shot.errors import FewShotError
 from few_shot.metrics import Metric, metric_functions
+from few_shot.utils import evaluating
 
 PrepareBatch = Callable[[Any], tuple[Any, Tensor]]
-
-
-@contextmanager
-def evaluating(model: nn.Layer) -> Iterator[None]:
-    """Evaluation mode without gradients. Each layer gets its own mode back afterwards."""
-    modes = [(layer, layer.training) for layer in model.sublayers(include_self=True)]
-    model.eval()
-    try:
-        with paddle.no_grad():
-            yield
-    finally:
-        model.train()  # In Paddle, `eval` also sets a flag for the whole process.
-        for layer, training in modes:
-            layer.training = training
 
 
 def evaluate(

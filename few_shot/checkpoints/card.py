@@ -3,19 +3,18 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from few_shot.core.registry import BACKBONES, METHODS, BackboneOptions
 from few_shot.datasets.class_split import ClassSplit
 from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
-from few_shot.methods import METHODS, BackboneOptions
-from few_shot.options import Options
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Card:
     method: str
-    options: Options  # of the class that METHODS gives for the method
+    options: Any  # of the method's dataclass; None stands for its defaults
     backbone: BackboneOptions = field(default_factory=BackboneOptions)
     images: ImageSettings = field(default_factory=ImageSettings)
     dataset: str | None = None
@@ -25,8 +24,23 @@ class Card:
     notes: dict[str, Any] = field(default_factory=dict)  # any JSON, such as a run's progress
     class_split: ClassSplit = field(default_factory=dict)  # of a user's data set
 
+    def __post_init__(self) -> None:
+        method = METHODS[METHODS.name_of(self.method)]
+        options = method.options() if self.options is None else self.options
+        if not isinstance(self.backbone, BackboneOptions):
+            vars(self)["backbone"] = BackboneOptions(self.backbone)
+        # By name, since a notebook may define the class again.
+        if type(options).__name__ != method.options.__name__:
+            raise FewShotError(
+                f"The options of {method.name} are {method.options.__name__}, not {options!r}. "
+                "Give those, or None for its defaults."
+            )
+        vars(self).update(method=method.name, options=options)
+
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT_VERSION, **asdict(self)}
+        """`plugins` only serves the message for a part that is missing. It is never imported."""
+        plugins = METHODS.outside(self.method) | BACKBONES.outside(self.backbone.backbone)
+        return {"format": FORMAT_VERSION, **asdict(self), "plugins": plugins}
 
     @classmethod
     def from_json(cls, header: Any, source: object) -> "Card":
@@ -42,8 +56,10 @@ class Card:
                 f"{source} has format {version}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade few-shot-paddle."
             )
+        values = {key: value for key, value in header.items() if key not in ("format", "plugins")}
+        _require_registered(header, source)
         try:
-            return cls._parse({key: value for key, value in header.items() if key != "format"})
+            return cls._parse(values)
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             cause = f"no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise FewShotError(
@@ -62,15 +78,23 @@ class Card:
             raise TypeError("trained_on must list names")
         if not _is_class_split(values.get("class_split", {})):
             raise TypeError("class_split must give each part's classes and their origins")
-        if values["method"] not in METHODS:
-            raise ValueError(f"unknown method {values['method']!r}")
         typed = {
-            "options": METHODS[values["method"]].options(**values["options"]),
+            "options": METHODS.options_for(values["method"], {**values["options"]}),
             "backbone": BackboneOptions(**values["backbone"]),
             "images": ImageSettings(**values["images"]),
             "trained_on": tuple(values["trained_on"]),
         }
         return cls(**{**values, **typed})
+
+
+def _require_registered(header: dict[str, Any], source: object) -> None:
+    backbone, plugins = (
+        x if isinstance(x := header.get(key), dict) else {} for key in ("backbone", "plugins")
+    )
+    for registry, name in (METHODS, header.get("method")), (BACKBONES, backbone.get("backbone")):
+        if isinstance(name, str) and name not in registry:
+            missing = registry.missing(name, plugins.get(registry.kind))
+            raise FewShotError(f"Cannot load {source}. {missing}")
 
 
 def _is_class_split(split: Any) -> bool:

@@ -28,8 +28,6 @@ BLOCK_WEIGHTS = [
     for block in range(4)
     for name in ("0.weight", "0.bias", "1.weight", "1.bias", "1.running_mean", "1.running_var")
 ]
-# Some that both ResNets have. The other backbones share their first names with Conv4.
-_RESNET_WEIGHTS = [f"encoder.{block}.0.body.0.0.weight" for block in range(1, 4)]
 
 
 @dataclass(frozen=True)
@@ -52,8 +50,7 @@ class Layout:
         """The layout that explains most of `names`, so that one bad key does not mislead it."""
         forms = itertools.product(_BLOCK_NAMES, _PREFIXES, (False, True))
         layouts = (cls(torch, *form) for form in forms)
-        known = [*BLOCK_WEIGHTS, *_RESNET_WEIGHTS]
-        return max(layouts, key=lambda each: sum(each.name(n) in names for n in known))
+        return max(layouts, key=lambda each: sum(each.name(n) in names for n in BLOCK_WEIGHTS))
 
     @property
     def usual_method(self) -> str:
@@ -70,13 +67,13 @@ class Layout:
         kind = _PADDLE_STATISTICS.get(kind, kind) if self.paddle_statistics else kind
         return f"{self.prefix}{place}.{kind}"
 
-    def transposes(self, ours: str) -> bool:
-        return self.torch and ours == "logits.weight"
-
-    def arrange(self, ours: str, array: np.ndarray) -> np.ndarray:
-        """From a Learner's arrangement to this one, or back."""
-        return np.ascontiguousarray(array.T) if self.transposes(ours) else array
+    @property
+    def transposed(self) -> tuple[str, ...]:
+        return ("logits.weight",) if self.torch else ()
 
     def export(self, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """A Learner's weights, or their gradients, in this layout."""
-        return {self.name(name): self.arrange(name, array) for name, array in weights.items()}
+        return {
+            self.name(name): np.ascontiguousarray(array.T) if name in self.transposed else array
+            for name, array in weights.items()
+        }

@@ -1,28 +1,36 @@
 """Opening whatever MODEL names."""
 
-import dataclasses
 import logging
 import os
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from few_shot.backbones import PRETRAINED
 from few_shot.checkpoints.card import Card
-from few_shot.checkpoints.fitting import fitted_weights
 from few_shot.checkpoints.foreign import COUNTER, format_to_read, without_bookkeeping
-from few_shot.checkpoints.inference import infer_card
+from few_shot.checkpoints.guessing import infer_card
 from few_shot.checkpoints.layouts import Layout
-from few_shot.checkpoints.model import Model, new_model, split_extras
-from few_shot.checkpoints.pretrained import FILE, backbone_in, pretrained_file
-from few_shot.checkpoints.published import published_models
-from few_shot.checkpoints.untrained import untrained_card, untrained_model
+from few_shot.checkpoints.model import Model, new_model, not_a_model, split_extras
+from few_shot.checkpoints.published import (
+    FILE,
+    backbone_with,
+    load_published,
+    pretrained_backbones,
+    pretrained_file,
+    published_models,
+)
+from few_shot.core.registry import BACKBONES, METHODS, BackboneOptions
+from few_shot.core.weights import load_weights, stored_tensors
 from few_shot.errors import FewShotError
-from few_shot.methods import METHODS, OPTION_CLASSES, method_options
+from few_shot.options import flag_name
 from few_shot.storage import read_tensors
+from few_shot.utils import set_training
 
 log = logging.getLogger(__name__)
+
+ModelSource = Model | str | os.PathLike[str]
 
 
 def load_model(
@@ -33,82 +41,123 @@ def load_model(
 ) -> Model:
     """Open a model file, a run folder, a `.pdparams` or `.pth` file or a published name.
 
-    The learner is in evaluation mode. `method` is for a file that does not say, or for a pretrained
-    backbone, whose default is the baseline. `options` override those of the method, as in
-    `inductive=True`. A `dtype` of None keeps the file's.
+    The learner is in evaluation mode. `method` puts another head, which must need no training, on
+    the model's backbone; for a file with no card, it says whose weights those are. `options`
+    override those of the method, as in `inductive=True`. A `dtype` of None keeps the file's.
     """
-    known = {name for each in OPTION_CLASSES for name in each.names()}
-    if unknown := sorted(set(options) - known):
-        raise FewShotError(f"No method has the option {unknown[0]}. They have: {sorted(known)}.")
+    if not isinstance(model, str | os.PathLike):
+        raise FewShotError(not_a_model(model))
     if dtype not in (None, "float32", "float64"):
         raise FewShotError(f"--dtype must be float32 or float64, not {dtype!r}.")
-    if str(model) in PRETRAINED and not _file_at(Path(model)):
-        card = untrained_card(str(model), method, options)  # It refuses before any download.
-        return untrained_model(card, pretrained_file(str(model)), dtype or "float32")
-    path = find_model(model)
-    if name := backbone_in(path):
-        return untrained_model(untrained_card(name, method, options), path, dtype or "float32")
-    card, weights = _read(path, method, options)
-    if dtype is None:
-        dtype = "float64" if any(w.itemsize == 8 for w in weights.values()) else "float32"
-    loaded = new_model(card, None, dtype)
-    loaded.learner.load_weights(weights)
-    loaded.learner.eval()
+    method = None if method is None else METHODS.name_of(method)
+    if path := find_model(model):
+        loaded = _open(path, method, options, dtype)
+    else:
+        loaded = _pretrained(str(model), None, method, options, dtype)
+    set_training(loaded.learner, False)
     return loaded
 
 
-def find_model(model: str | os.PathLike[str]) -> Path:
-    path, published = Path(model), published_models()
-    if found := _file_at(path):
+def as_model(model: ModelSource) -> Model:
+    return model if isinstance(model, Model) else load_model(model)
+
+
+def find_model(model: str | os.PathLike[str]) -> Path | None:
+    """Its file, or None for the name of a pretrained backbone."""
+    path, name, published = Path(model), str(model), published_models()
+    # The file itself, a run's best model, or the weights in a copy of a backbone's repository.
+    files = (at for at in (path, path / "best.safetensors", path / FILE) if at.is_file())
+    if (found := next(files, published.get(name))) or (
+        name in BACKBONES and BACKBONES[name].published
+    ):
         return found
-    if str(model) in published:
-        return published[str(model)]
     cause = "has no best.safetensors" if path.is_dir() else "does not exist"
-    names = ", ".join([*published, *PRETRAINED])
+    names = ", ".join([*published, *pretrained_backbones()])
     raise FewShotError(f"{model} {cause}. Give a model file or a run folder, or one of: {names}.")
 
 
-def _file_at(path: Path) -> Path | None:
-    """The file itself, a run's best model, or the weights in a copy of a backbone's repository."""
-    return next((at for at in (path, path / "best.safetensors", path / FILE) if at.is_file()), None)
+def _pretrained(
+    name: str, source: Path | None, method: str | None, options: dict[str, Any], dtype: str | None
+) -> Model:
+    part, published = BACKBONES[name], pretrained_backbones()[name]
+    card = Card("proto", None, BackboneOptions(name), published.images)
+    method = method or next(iter(published.heads))
+    model = _with_new_head(card, method, options, dtype or "float32")  # Refuses before a download.
+    load_published(model.learner.encoder, part, source or pretrained_file(name))
+    return model
 
 
-def _read(
-    path: Path, method: str | None, options: dict[str, Any]
-) -> tuple[Card, dict[str, np.ndarray]]:
-    """The card, with the user's changes, and weights that fit it."""
+def _with_new_head(card: Card, method: str, options: dict[str, Any], dtype: str) -> Model:
+    backbone = card.backbone.part
+    suited = backbone.published.heads.get(method, {}) if backbone.published else {}
+    chosen = METHODS.options_for(method, {**suited, **options})
+    model = new_model(replace(card, method=method, options=chosen), None, dtype)
+    if untrained := model.learner.skip_training():
+        flags = " ".join(
+            [f"--method {method}", *(f"{flag_name(n)} {x}" for n, x in options.items())]
+        )
+        start = "" if backbone.published and not card.command else " --init MODEL"
+        raise FewShotError(
+            f"{flags} has weights of its own, such as {untrained[0]}, that only training can give. "
+            f"Run `few-shot train --backbone {backbone.name} {flags}{start}` first, or leave "
+            "--method out."
+        )
+    return model
+
+
+def _open(path: Path, method: str | None, options: dict[str, Any], dtype: str | None) -> Model:
     if form := format_to_read(path):
         tensors, card = form.read(path)
     else:
         tensors, header = read_tensors(path)
         tensors = split_extras(tensors)[0]
         card = None if header is None else Card.from_json(header, path)
+        if not card and (name := backbone_with(tensors)):
+            return _pretrained(name, path, method, options, dtype)
     tensors, batches = without_bookkeeping(tensors)
-    layout = Layout.detect(tensors, torch=form.torch if form else batches is not None)
+    is_torch = form.torch if form else batches is not None
+    dtype = dtype or (
+        "float64" if any(x.dtype == np.float64 for x in tensors.values()) else "float32"
+    )
     try:
         if card:
-            card = _overridden(card, method, options)
-            return card, fitted_weights(card, tensors, layout)
+            layout = Layout.of_reference(card.method, is_torch) if form else Layout()
+            return _carded(card, tensors, layout, method, options, dtype)
+        layout = Layout.detect(tensors, is_torch)
         card, assumed = infer_card(tensors, layout, method, options)
-        weights = fitted_weights(card, tensors, layout)
+        card = replace(card, notes={COUNTER: batches} if batches else {})
+        model = _filled(card, tensors, layout, dtype)
     except FewShotError as error:
         raise FewShotError(f"Cannot load {path}. {error}") from error
-    _tell_assumptions(path, card, assumed)
-    return dataclasses.replace(card, notes={COUNTER: batches} if batches else {}), weights
-
-
-def _tell_assumptions(path: Path, card: Card, flags: list[str]) -> None:
-    images = card.images
     log.info(
-        f"{path.name} has no card: reading it as {METHODS[card.method].title} for {card.dataset}, "
-        f"with {images.size}×{images.size} {images.style} images."
+        f"{path.name} has no card: reading it as {model.method.title} for {card.dataset}, "
+        f"with {card.images.size}×{card.images.size} {card.images.style} images."
     )
-    if flags:
-        log.warning("Assumed %s. Give other values if it was trained with them.", " ".join(flags))
+    if assumed:
+        log.warning("Assumed %s. Give other values if it was trained with them.", " ".join(assumed))
+    return model
 
 
-def _overridden(card: Card, method: str | None, options: dict[str, Any]) -> Card:
-    if method not in (None, card.method):
-        raise FewShotError(f"This is a {card.method} model, not {method}. Leave --method out.")
-    values = {**dataclasses.asdict(card.options), **options}
-    return dataclasses.replace(card, options=method_options(card.method, values))
+def _carded(
+    card: Card,
+    tensors: dict[str, np.ndarray],
+    layout: Layout,
+    method: str | None,
+    options: dict[str, Any],
+    dtype: str,
+) -> Model:
+    if method in (None, card.method):
+        chosen = METHODS.options_for(card.method, asdict(card.options) | options)
+        return _filled(replace(card, options=chosen), tensors, layout, dtype)
+    model = _with_new_head(card, str(method), options, dtype)
+    trained = stored_tensors(_filled(card, tensors, layout, dtype).learner.encoder)
+    for name, weight in stored_tensors(model.learner.encoder).items():
+        weight.set_value(trained[name])
+    return model
+
+
+def _filled(card: Card, tensors: dict[str, np.ndarray], layout: Layout, dtype: str) -> Model:
+    model = new_model(card, None, dtype)
+    remedy = "Check --method and its options, or copy the file again from its source."
+    load_weights(model.learner, tensors, model.method.title, remedy, layout.name, layout.transposed)
+    return model

@@ -1,25 +1,23 @@
 """A Learner with its card, and the model file that holds both."""
 
 import os
-import pkgutil
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
+from paddle import nn
 
-from few_shot.backbones import BACKBONES, PRETRAINED
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.foreign import foreign_format, write_foreign
-from few_shot.checkpoints.pretrained import load_published, pretrained_file
+from few_shot.checkpoints.published import load_published, pretrained_file
+from few_shot.core.backbone import Backbone
 from few_shot.core.learner import Learner
+from few_shot.core.plain import PlainBackbone
+from few_shot.core.registry import METHODS, Part
+from few_shot.core.weights import stored_tensors
 from few_shot.errors import FewShotError
-from few_shot.methods import METHODS
-from few_shot.models.backbone import Backbone
-from few_shot.models.conv4 import Conv4
-from few_shot.models.group_conv4 import GroupNormConv4
 from few_shot.storage import read_tensors, write_tensors
 
 _EXTRA = "extra/"
@@ -29,6 +27,12 @@ class Model(NamedTuple):
     learner: Learner
     card: Card
 
+    @property
+    def method(self) -> Part:
+        """That of the learner itself, which a card made by hand may misstate."""
+        kind = type(self.learner)
+        return METHODS.part_of(kind) or Part(kind.__name__, kind, title=kind.__name__)
+
 
 class ModelFile(NamedTuple):
     card: Card
@@ -37,36 +41,48 @@ class ModelFile(NamedTuple):
 
 
 def new_model(card: Card, seed: int | None = 0, dtype: str = "float32") -> Model:
-    """An untrained model. A `seed` reseeds Paddle's generator first.
+    """An untrained model, whose weights follow from `seed`. Paddle's generator is left as it was.
 
     A pretrained backbone starts from its published weights. Without a seed, the model is only a
     frame for weights that the caller has, and nothing is fetched.
     """
-    card.backbone.require_images(card.images.style, card.images.channels, card.images.size)
-    if seed is not None:
-        paddle.seed(seed)
-    default = paddle.get_default_dtype()
-    paddle.set_default_dtype(dtype)
+    default, generator = paddle.get_default_dtype(), paddle.get_rng_state()
     try:
-        encoder = _new_backbone(card)
-        learner = pkgutil.resolve_name(METHODS[card.method].learner)(encoder, card.options)
+        paddle.seed(seed or 0)
+        paddle.set_default_dtype(dtype)
+        learner = METHODS[card.method].make(_new_backbone(card), options=card.options)
     finally:
         paddle.set_default_dtype(default)
-    if seed is not None and (name := card.backbone.backbone) in PRETRAINED:
-        load_published(encoder, name, pretrained_file(name))
+        paddle.set_rng_state(generator)
+    learner.options = card.options if learner.options is None else learner.options
+    learner.encoder.shape_of(learner.wants_map)
+    if seed is not None and card.backbone.part.published:
+        load_published(learner.encoder, card.backbone.part, pretrained_file(card.backbone.backbone))
         learner.mark_pretrained()
     return Model(learner, card)
 
 
 def _new_backbone(card: Card) -> Backbone:
-    options, (channels, size, _) = card.backbone, card.images.shape
-    network = pkgutil.resolve_name(BACKBONES[options.backbone].network)
-    if network is Conv4:
-        network = partial(GroupNormConv4 if options.norm == "group" else Conv4, width=options.width)
-    backbone = network(channels, size=size)
-    if options.freeze:
-        backbone.freeze()
-    return backbone
+    part, images = card.backbone.part, card.images
+    own = part.published.images if part.published else images
+    if (images.style, images.channels) != (own.style, own.channels):
+        raise FewShotError(
+            f"{part.title} was pretrained on colour photos, and cannot take {images.channels}-"
+            f"channel images in the {images.style} style. Use --backbone conv4 or resnet12."
+        )
+    if images.size < part.least_size:
+        raise FewShotError(
+            f"{part.title} needs images of at least {part.least_size}×{part.least_size}, not "
+            f"{images.size}. Give a larger --image-size."
+        )
+    layer = part.make(images.channels, images.size, options=card.backbone.chosen)
+    if not isinstance(layer, nn.Layer):
+        raise FewShotError(f"The backbone {part.name} must return a Layer, not {layer!r}.")
+    if not isinstance(layer, Backbone):
+        layer = PlainBackbone(layer, images.channels, images.size)
+    if card.backbone.freeze:
+        layer.freeze()
+    return layer
 
 
 def save_model(
@@ -78,13 +94,57 @@ def save_model(
 
     A path that ends in `.pdparams` or `.pth` gets a state dict in the reference's layout.
     """
-    if form := foreign_format(Path(path)):
-        if extra_tensors:
-            raise FewShotError(f"{path} can hold only weights. Use a .safetensors path.")
+    require_true_card(model)
+    if not (form := foreign_format(Path(path))):
+        write_model_file(
+            path, ModelFile(model.card, model.learner.weights(), {**(extra_tensors or {})})
+        )
+    elif extra_tensors:
+        raise FewShotError(f"{path} can hold only weights. Use a .safetensors path.")
+    else:
         write_foreign(Path(path), form, model.learner.weights(), model.card)
-        return
-    extras = {_EXTRA + name: array for name, array in (extra_tensors or {}).items()}
-    write_tensors(path, {**model.learner.weights(), **extras}, model.card.to_json())
+
+
+def require_true_card(model: Model) -> None:
+    """Refuse a model that would come back from its file as another."""
+    if not isinstance(model, Model):
+        raise FewShotError(not_a_model(model))
+    (learner, card), name = model, METHODS.name_of(type(model.learner))
+    if name != card.method or learner.options not in (None, card.options):
+        raise FewShotError(
+            f"The card says {card.method} with {card.options}, but the learner is {name} with "
+            f"{learner.options}. Make the model with `new_model`, from a card that says so."
+        )
+    ours, rebuilt = (_outline(each) for each in (learner, new_model(card, None).learner))
+    if differing := [at for at in ours | rebuilt if ours.get(at) != rebuilt.get(at)]:
+        raise FewShotError(
+            f"The card would build another network than this one: they differ at {differing[0]}. "
+            "Register yours with `few_shot.register_backbone` or `few_shot.register_method`, name "
+            "it in the card, and make the model with `new_model`."
+        )
+
+
+def _outline(learner: Learner) -> dict[str, Any]:
+    """Each layer's class and settings, and each weight's shape."""
+    layers = {
+        name: (type(layer).__qualname__, layer.extra_repr().replace("float64", "float32"))
+        for name, layer in learner.named_sublayers()
+    }
+    return layers | {name: tensor.shape for name, tensor in stored_tensors(learner).items()}
+
+
+def not_a_model(thing: object) -> str:
+    return (
+        f"A model is a name, a path or a Model, not a {type(thing).__name__}: its card says how to "
+        'prepare images. Register your class with `@few_shot.register_method("mine")`, and use '
+        '`train(method="mine")` or `new_model(Card("mine", options))`; or, without saving, '
+        "`Model(learner, card)`."
+    )
+
+
+def write_model_file(path: str | os.PathLike[str], content: ModelFile) -> None:
+    extras = {_EXTRA + name: array for name, array in content.extra_tensors.items()}
+    write_tensors(path, content.weights | extras, content.card.to_json())
 
 
 def read_model_file(path: str | os.PathLike[str]) -> ModelFile:

@@ -1,6 +1,21 @@
-"""The models that come with the package."""
+"""Published weights: the package's own models, and those of the pretrained backbones."""
 
+import logging
+import os
+import re
+from collections.abc import Container
 from pathlib import Path
+from typing import Any
+
+from paddle import nn
+
+from few_shot.core.registry import BACKBONES, Part
+from few_shot.core.weights import load_weights
+from few_shot.errors import FewShotError
+from few_shot.settings import data_path
+from few_shot.storage import read_tensors
+
+FILE = "model.safetensors"
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -11,3 +26,43 @@ def published_models() -> dict[str, Path]:
     if not folder.is_dir():
         folder = _PACKAGE.parent / "pretrained"
     return {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+
+
+def pretrained_backbones() -> dict[str, Any]:
+    """Each one's `Published`, by name."""
+    return {part.name: part.published for part in BACKBONES.at_hand() if part.published}
+
+
+def pretrained_file(name: str) -> Path:
+    """The user's own copy if there is one; else the Hub's, which is downloaded once."""
+    folder = os.environ.get("FEW_SHOT_BACKBONES") or data_path() / "backbones"
+    own = Path(folder).expanduser() / name / FILE
+    if own.is_file():
+        return own
+    from huggingface_hub import hf_hub_download
+
+    # Paddle's handler on the root logger would print a line for each request.
+    for client in "httpx", "httpx2":
+        logging.getLogger(client).setLevel(logging.WARNING)
+    repository, revision, *_ = pretrained_backbones()[name]
+    try:
+        return Path(hf_hub_download(repository, FILE, revision=revision))
+    except Exception as error:  # The Hub and its HTTP client share no type of error.
+        raise FewShotError(
+            f"Cannot download the weights of {name} ({type(error).__name__}). "
+            f"Get https://huggingface.co/{repository}/resolve/{revision}/{FILE} and save it as "
+            f"{own}. FEW_SHOT_BACKBONES chooses another folder than {own.parents[1]}."
+        ) from error
+
+
+def backbone_with(keys: Container[str]) -> str | None:
+    """The pretrained backbone whose published file has such keys, if any."""
+    return next((name for name, x in pretrained_backbones().items() if x.telltale in keys), None)
+
+
+def load_published(backbone: nn.Layer, part: Part, source: Path) -> None:
+    published: Any = part.published
+    tensors = read_tensors(source)[0]
+    used = {key: array for key, array in tensors.items() if not re.search(published.unused, key)}
+    remedy = f"Replace {source} with the {FILE} of {published.repository}."
+    load_weights(backbone, used, part.name, remedy, published.key)

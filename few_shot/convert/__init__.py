@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from few_shot import checkpoints
-from few_shot.backbones import PRETRAINED
 from few_shot.checkpoints.foreign import foreign_format
 from few_shot.errors import FewShotError
 
@@ -27,8 +26,7 @@ def convert(
     out = Path(out)
     if out.suffix.lower() != ".safetensors" and not foreign_format(out):
         raise FewShotError(f"{out} names no format. End it in .safetensors, .pdparams or .pth.")
-    is_file = str(model) not in PRETRAINED or Path(model).is_file()
-    if is_file and out.exists() and out.samefile(find_model(model)):
+    if (source := find_model(model)) and out.exists() and out.samefile(source):
         raise FewShotError(f"{out} is the file being converted. Choose another name for the copy.")
     checkpoints.save_model(checkpoints.load_model(model, method, None, **options), out)
     return out

@@ -7,19 +7,17 @@ from collections.abc import Sequence
 from few_shot import cli
 from few_shot.checkpoints.flags import add_model_arguments
 from few_shot.convert import convert
-from few_shot.methods import OPTION_CLASSES
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = cli.new_parser("convert", __doc__)
+    parser = cli.Parser("convert", __doc__, argv)
     add_model_arguments(parser)
     parser.add_argument("out", metavar="OUT", help="a .safetensors, .pdparams or .pth path")
-    return cli.run(parser, _convert, argv)
+    return cli.run(parser, _convert)
 
 
 def _convert(arguments: argparse.Namespace) -> None:
-    options = cli.given_options(arguments, OPTION_CLASSES)
-    print(f"Wrote {convert(arguments.model, arguments.out, arguments.method, **options)}")
+    print(f"Wrote {convert(arguments.model, arguments.out, arguments.method, **arguments.own)}")
 
 
 if __name__ == "__main__":

@@ -26,12 +26,17 @@ class Episode(NamedTuple):
 
         `labels`, [k*(n+q)] or [T,k*(n+q)], gives each image's number among the training classes.
         """
-        if x.ndim == 4:
-            x = x[None]
-        if x.ndim != 5 or x.shape[1] != k * (n + q):
+        return cls.from_tasks(x[None] if x.ndim == 4 else x, n, k, q, labels)
+
+    @classmethod
+    def from_tasks(
+        cls, x: Tensor | np.ndarray, n: int, k: int, q: int, labels: np.ndarray | None = None
+    ) -> "Episode":
+        """From [T, k*(n+q), ...], whatever the shape of an item."""
+        if x.ndim < 2 or x.shape[1] != k * (n + q):
             raise FewShotError(
-                f"A {k}-way {n}-shot task with {q} queries a class has {k * (n + q)} images of "
-                f"[C,H,W], but the batch has the shape {list(x.shape)}. "
+                f"A {k}-way {n}-shot task with {q} queries a class has {k * (n + q)} items, but "
+                f"the batch of tasks has the shape {list(x.shape)}. "
                 "Give the sampler and the step the same n, k and q."
             )
         classes = np.tile(np.arange(k, dtype=np.int64), (x.shape[0], 1))
@@ -42,3 +47,7 @@ class Episode(NamedTuple):
         return cls(
             *(part if isinstance(part, Tensor) else paddle.to_tensor(part) for part in parts)
         )
+
+
+class FeatureEpisode(Episode):
+    """In place of images, it holds what the learner's `features_of` made of them."""

@@ -2,56 +2,121 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from few_shot.core.episode import Episode
-from few_shot.errors import FewShotError
-from few_shot.methods import DistanceOptions
+from few_shot.core.episode import Episode, FeatureEpisode
+from few_shot.core.recipes import COOLED, MANY_WAYS, TUNED, Occasion, Recipe
+from few_shot.core.weights import load_weights, stored_tensors
 from few_shot.ops.losses import cross_entropy
+from few_shot.options import Options, option
 from few_shot.utils import pairwise_distances
 
 State = dict[str, Tensor]
 
 
 class Learner(nn.Layer):
-    """A backbone named `encoder`, and a way to learn new classes with it."""
+    """A backbone named `encoder`, and a way to learn new classes with it.
 
-    # Whether, in `forward`, one query's answer depends on the others. In `classify` it never does.
+    A subclass that has `refine(state, queries) -> state` is transductive.
+    """
+
+    recipes: ClassVar[Mapping[str, Recipe]] = {}
+    # The option that fixes how many classes the head tells apart, if there is one.
+    ways_option: ClassVar[str | None] = None
+    # Whether the head takes the backbone's map [F,h,w] in place of its vector [F].
+    wants_map = False
+    # Whether an overridden `forward` lets one query's answer depend on the others.
     transductive = False
+    # Whether the order of the examples may change the answers.
+    reads_order = False
     # Whether `adapt` is plain enough to be part of an exported graph.
     adapts_in_graph = False
     # Whether `loss` is that of an ordinary classifier, which needs `Episode.classes`.
     pretrains = False
+    # Whether it has the `loss_in_turns` of `--take-turns`.
+    takes_turns = False
     # The share of the learning rate that a backbone gets if it was trained before.
     pretrained_rate = 1.0
+    # Whether `features_of` may stand in for the images: outside training; and in it, if frozen.
+    takes_features = trains_on_features = False
 
-    def __init__(self, encoder: nn.Layer) -> None:
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """A subclass with its own way of taking images gets images, unless it says otherwise."""
+        super().__init_subclass__(**keywords)
+        own = vars(cls).keys()
+        if "takes_features" not in own and own & {"adapt", "classify", "forward"}:
+            cls.takes_features = False
+        if "trains_on_features" not in own and own & {"embed", "features_of", "loss"}:
+            cls.trains_on_features = False
+        if hasattr(cls, "refine"):
+            cls.transductive, cls.takes_turns = True, False
+
+    def __init__(self, encoder: nn.Layer, options: Any = None) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder, self.options = encoder, options
+
+    @property
+    def feature_shape(self) -> tuple[int, ...]:
+        """Of one image's features: (F,), or (F, h, w) for a head that wants a map."""
+        return self.encoder.shape_of(self.wants_map)
+
+    @property
+    def sees_other_queries(self) -> bool:
+        """Whether `forward` is transductive. Saying so, with nothing that does it, is no use."""
+        plain = type(self).forward in (Learner.forward, MetricLearner.forward)
+        return hasattr(self, "refine") or (bool(self.transductive) and not plain)
 
     def adapt(self, support: Tensor, labels: Tensor) -> State:
         """Learn from images [S,C,H,W] and their one-hot labels [S,K]."""
         raise NotImplementedError
 
     def classify(self, state: State, query: Tensor) -> Tensor:
-        """Images [Q,C,H,W] -> logits [Q,K]."""
+        """Images [Q,C,H,W] -> logits [Q,K]. No query's answer depends on the others."""
         raise NotImplementedError
 
     def forward(self, episode: Episode) -> Tensor:
         """The queries' logits [T,Q,K]."""
-        raise NotImplementedError
+        return paddle.stack(
+            [
+                self.classify(self._refined(self.adapt(support, labels), query), query)
+                for support, labels, query in zip(*(x.unbind() for x in episode[:3]), strict=True)
+            ]
+        )
 
     def embed(self, images: Tensor) -> Tensor:
-        """Images [N,C,H,W] -> features [N,F]."""
+        """Images [N,C,H,W] -> vectors [N,F]."""
         return self.encoder(images)
+
+    def features_of(self, images: Tensor) -> Tensor:
+        """Images [N,C,H,W] -> what the head takes, [N, *feature_shape]."""
+        return self.encoder.feature_map(images) if self.wants_map else self.embed(images)
+
+    def summarise(self, features: Tensor, labels: Tensor) -> State:
+        """Learn from features [..., S, F] and their one-hot labels [..., S, K]."""
+        raise NotImplementedError
+
+    def score(self, state: State, features: Tensor) -> Tensor:
+        """Features [..., Q, F] -> logits [..., Q, K]."""
+        raise NotImplementedError
 
     def loss(self, episode: Episode) -> tuple[Tensor, Tensor]:
         """The training loss, and the queries' logits [T,Q,K]."""
         logits = self(episode)
         return cross_entropy(logits, episode.query_labels), logits
+
+    @classmethod
+    def training_defaults(cls, occasion: Occasion) -> dict[str, Any]:
+        return occasion.suited(cls.recipes.get(occasion.recipe, {}))
+
+    @classmethod
+    def sized_for(cls, options: Any, classes: int) -> Any:
+        """`options`, for a model that is to be trained on that many classes."""
+        return options
 
     def require_ways(self, ways: int) -> None:
         """Raise FewShotError if this learner cannot tell that many classes apart."""
@@ -62,6 +127,11 @@ class Learner(nn.Layer):
         Batches of its logits [T,Q,K], and the queries' classes [Q] -> its logits from now on.
         """
         return logits
+
+    def skip_training(self) -> list[str]:
+        """Ready the head for use as it is, and name the weights that only training can give."""
+        learnt = (name for name, weight in self.named_parameters() if not weight.stop_gradient)
+        return [name for name in learnt if not name.startswith("encoder.")]
 
     def mark_pretrained(self) -> None:
         """Have every Paddle optimiser move the backbone at `pretrained_rate`."""
@@ -75,72 +145,75 @@ class Learner(nn.Layer):
 
     def weights(self) -> dict[str, np.ndarray]:
         """A copy of the parameters and running statistics."""
-        return {name: tensor.numpy() for name, tensor in self._tensors().items()}
+        return {name: tensor.numpy() for name, tensor in stored_tensors(self).items()}
 
     def load_weights(self, weights: Mapping[str, np.ndarray]) -> None:
-        """Take all of `weights`, cast to this learner's dtype, or none of them."""
-        tensors = self._tensors()
-        faults = [f"{name} is missing" for name in tensors if name not in weights]
-        for name, array in weights.items():
-            if name not in tensors:
-                faults.append(f"{name} is not expected")
-            elif list(array.shape) != list(tensors[name].shape):
-                wanted = list(tensors[name].shape)
-                faults.append(f"{name} has the shape {list(array.shape)}, not {wanted}")
-        if faults:
-            more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
-            raise FewShotError(
-                f"The weights do not fit {type(self).__name__}: {'; '.join(faults[:5])}{more}. "
-                "Check the method and its options."
-            )
-        for name, tensor in tensors.items():
-            tensor.set_value(np.array(weights[name], dtype=tensor.numpy().dtype, order="C"))
+        load_weights(self, weights, type(self).__name__, "Check the method and its options.")
 
-    def _tensors(self) -> dict[str, Tensor]:
-        # state_dict() lists an LSTM's weights twice, and named_buffers() adds its scratch space.
-        stored = self.state_dict()
-        tensors = [*self.named_parameters(), *self.named_buffers()]
-        return {name: tensor for name, tensor in tensors if name in stored}
+    def _refined(self, state: State, queries: Tensor) -> State:
+        return self.refine(state, queries) if hasattr(self, "refine") else state
 
 
 class MetricLearner(Learner):
-    """A method that works on the backbone's features alone."""
+    """A method that works on the backbone's features alone, in `summarise` and `score`."""
 
-    adapts_in_graph = True
-
-    def summarise(self, features: Tensor, labels: Tensor) -> State:
-        """Learn from features [..., S, F] and their one-hot labels [..., S, K]."""
-        raise NotImplementedError
-
-    def score(self, state: State, features: Tensor) -> Tensor:
-        """Features [..., Q, F] -> logits [..., Q, K]."""
-        raise NotImplementedError
+    recipes: ClassVar[Mapping[str, Recipe]] = {"reference": MANY_WAYS, "tuned": TUNED}
+    adapts_in_graph = takes_turns = takes_features = trains_on_features = True
 
     def adapt(self, support: Tensor, labels: Tensor) -> State:
-        return self.summarise(self.embed(support), labels)
+        return self.summarise(self.features_of(support), labels)
 
     def classify(self, state: State, query: Tensor) -> Tensor:
-        return self.score(state, self.embed(query))
+        return self.score(state, self.features_of(query))
 
     def forward(self, episode: Episode) -> Tensor:
-        support, query = self.embed_episode(episode).split([episode.support.shape[1], -1], axis=1)
-        return self.score(self.summarise(support, episode.support_labels), query)
+        support, query = episode.support, episode.query
+        if not isinstance(episode, FeatureEpisode):
+            support, query = self.embed_episode(episode).split([support.shape[1], -1], axis=1)
+        state = self.summarise(support, episode.support_labels.astype(support.dtype))
+        return self.score(self._refined(state, query), query)
 
     def embed_episode(self, episode: Episode) -> Tensor:
-        """[T,S+Q,F], in one batch, so that support and queries share their batch statistics."""
-        images = paddle.concat([episode.support, episode.query], axis=1)
-        return self.embed(images.flatten(0, 1)).reshape([*images.shape[:2], -1])
+        """[T, S+Q, ...], in one batch, so that support and queries share their batch statistics."""
+        items = paddle.concat([episode.support, episode.query], axis=1)
+        if isinstance(episode, FeatureEpisode):
+            return items
+        features = self.features_of(items.flatten(0, 1))
+        return features.reshape([*items.shape[:2], *features.shape[1:]])
+
+
+def temperature_option() -> float:
+    return option(1.0, "logits are divided by this", minimum=1e-6)
+
+
+def distance_option(default: str) -> str:
+    return option(default, "how features are compared", choices=("l2", "cosine", "dot"))
+
+
+@dataclass(frozen=True)
+class DistanceOptions(Options):
+    distance: str = distance_option("l2")
+    temperature: float = temperature_option()
+    learn_scale: bool = option(False, "learn the temperature, starting from --temperature")
 
 
 class DistanceLearner(MetricLearner):
     """A metric method that compares features by a distance over a temperature."""
 
     def __init__(self, encoder: nn.Layer, options: DistanceOptions) -> None:
-        super().__init__(encoder)
-        self.options = options
+        super().__init__(encoder, options)
         if options.learn_scale:
             start = nn.initializer.Constant(-math.log(options.temperature))
             self.log_scale = self.new_parameter([1], start)
+
+    @classmethod
+    def training_defaults(cls, occasion: Occasion) -> dict[str, Any]:
+        values = super().training_defaults(occasion)
+        squares = {**values, **occasion.given}.get("distance", "l2") == "l2"
+        return {**COOLED, **values} if occasion.photos and squares else values
+
+    def skip_training(self) -> list[str]:
+        return [name for name in super().skip_training() if name != "log_scale"]
 
     def similarity(self, x: Tensor, y: Tensor) -> Tensor:
         """[..., X, F] and [..., Y, F] -> [..., X, Y], on the scale of logits."""

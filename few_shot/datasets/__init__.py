@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from few_shot.datasets.catalogue import load_splits
     from few_shot.datasets.class_set import ClassSet
     from few_shot.datasets.images import ImageSettings, prepare_image
-    from few_shot.datasets.reference import DummyDataset, MiniImageNet, OmniglotDataset
     from few_shot.datasets.splits import Splits
     from few_shot.datasets.strokes import draw_glyph
+    from few_shot.reference.datasets import DummyDataset, MiniImageNet, OmniglotDataset
 
 __all__ = [
     "ClassSet",
@@ -28,10 +28,10 @@ __getattr__ = lazy_names(
     __name__,
     {
         "ClassSet": ".class_set",
-        "DummyDataset": ".reference",
+        "DummyDataset": "few_shot.reference.datasets",
         "ImageSettings": ".images",
-        "MiniImageNet": ".reference",
-        "OmniglotDataset": ".reference",
+        "MiniImageNet": "few_shot.reference.datasets",
+        "OmniglotDataset": "few_shot.reference.datasets",
         "Splits": ".splits",
         "draw_glyph": ".strokes",
         "load_splits": ".catalogue",

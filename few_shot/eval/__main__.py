@@ -9,13 +9,12 @@ from few_shot import cli
 from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
 from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
-from few_shot.eval.options import EvalOptions
-from few_shot.eval.summary import describe_score
+from few_shot.eval.protocol import EvalOptions, describe_score
 from few_shot.options import flag_name
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = cli.new_parser("eval", __doc__)
+    parser = cli.Parser("eval", __doc__, argv)
     parser.add_argument("--data", metavar="DIR", help="DATA_PATH (default: FEW_SHOT_DATA)")
     parser.add_argument(
         "--dtype", choices=("float32", "float64"), default="float32", help="to compute in"
@@ -30,10 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="in place of episodes, label each example in DIR/CLASS/ from all the others",
     )
     parser.add_argument("--invert", action="store_true", help="the examples are white on black")
-    cli.add_option_flags(parser, "protocol", [EvalOptions])
+    parser.add_options("protocol", EvalOptions)
     add_model_arguments(parser)
-    cli.add_option_flags(parser, "hardware", [Runtime])
-    return cli.run(parser, _evaluate, argv)
+    parser.add_options("hardware", Runtime)
+    return cli.run(parser, _evaluate)
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
@@ -53,7 +52,7 @@ def _leave_one_out(arguments: argparse.Namespace) -> None:
             "example at a time. Leave one of the two flags out."
         )
     from few_shot.predict import leave_one_out
-    from few_shot.predict.holdout_text import describe_leave_one_out
+    from few_shot.predict.holdout import describe_leave_one_out
 
     with Runtime.pick(vars(arguments)).applied():
         model = model_from_arguments(arguments, arguments.dtype)

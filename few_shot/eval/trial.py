@@ -1,27 +1,29 @@
 """Scoring a model on unseen classes, under a stated protocol."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from few_shot.backbones import PRETRAINED
 from few_shot.callbacks.base import Logs
 from few_shot.checkpoints.card import Card
-from few_shot.checkpoints.loading import load_model
-from few_shot.checkpoints.model import Model
+from few_shot.checkpoints.loading import as_model
+from few_shot.checkpoints.model import Model, read_model_file
 from few_shot.core.drawing import EpisodeDrawer
+from few_shot.core.features import Features
 from few_shot.core.runtime import Runtime
 from few_shot.core.scoring import Scores, score_episodes
 from few_shot.datasets.catalogue import load_splits
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.episode_fit import fit_episodes
 from few_shot.errors import FewShotError
-from few_shot.eval.options import EvalOptions, head_defaults
-from few_shot.eval.reporting import report_file, training_history
+from few_shot.eval.protocol import EvalOptions, head_defaults, head_ways
 from few_shot.metrics import half_width_95
+from few_shot.storage import atomic_path
 
 
 def evaluate_model(
@@ -38,7 +40,7 @@ def evaluate_model(
     dtype, pass what `load_model` returns. `report` names an HTML file to write.
     """
     return evaluate_loaded(
-        lambda: model if isinstance(model, Model) else load_model(model),
+        lambda: as_model(model),
         model,
         settings,
         data,
@@ -94,8 +96,8 @@ class Trial:
 
     def run(self, progress: bool = False) -> Scores:
         """Score the model's present weights."""
-        learner, shape = self.model.learner, self.options.shape
-        return score_episodes(learner, self.classes, self.episodes, shape, progress)
+        features = Features(self.model.learner, self.classes)
+        return score_episodes(features, self.episodes, self.options.shape, progress)
 
     def page(self, scores: Scores, history: Sequence[Logs], epoch: int | None) -> bytes:
         """The HTML report. The model's weights are those of `epoch` in `history`."""
@@ -111,7 +113,7 @@ class Trial:
             "accuracy": float(scores.accuracies.mean()),
             "ci95": half_width_95(scores.accuracies),
             "loss": float(scores.losses.mean()),
-            "method": self.model.card.method,
+            "method": self.model.method.name,
             "dataset": options.dataset,
             "split": options.split,
             "part": options.part,
@@ -121,7 +123,7 @@ class Trial:
             "episodes": options.episodes,
             "seed": options.seed,
             "within_alphabet": options.within_alphabet,
-            "transductive": bool(learner.transductive),
+            "transductive": learner.sees_other_queries,
         }
 
 
@@ -149,12 +151,12 @@ def _classes_and_protocol(
 
 
 def _defaults(card: Card, settings: dict[str, Any]) -> dict[str, Any]:
-    if card.backbone.backbone in PRETRAINED and not card.dataset and "dataset" not in settings:
+    if card.backbone.part.published and not card.dataset and "dataset" not in settings:
         raise FewShotError(
             f"{card.backbone.backbone} has no data set of its own to be scored on. Give a folder "
             "or zip of class folders as --dataset, or a folder of examples as --support."
         )
-    defaults = head_defaults(card.options)
+    defaults = head_defaults(head_ways(card.method, card.options))
     if settings.get("within_alphabet"):
         defaults |= {"k_test": 20, "q_test": 1}
     if card.dataset and settings.get("dataset", card.dataset) == card.dataset:
@@ -169,3 +171,30 @@ def _require_unseen(card: Card, classes: ClassSet, options: EvalOptions) -> None
             f"{options.split} split, such as {seen[0]}, so a score would be too high. "
             f"Score it on its own split: --dataset {card.dataset} --split {card.split}."
         )
+
+
+_PLOTTED = ("epoch", "loss", "accuracy", "val_loss", "val_accuracy")
+
+
+@contextmanager
+def report_file(target: str | os.PathLike[str]) -> Iterator[Path]:
+    """As `atomic_path`, but a bad `target` is refused before the work of scoring."""
+    # The ending also keeps a slip of the hand from replacing a model.
+    if Path(target).suffix.lower() not in (".html", ".htm") or Path(target).is_dir():
+        raise FewShotError(f"--report needs a file whose name ends in .html, not {target}.")
+    with atomic_path(target) as partial:
+        partial.touch()
+        yield partial
+
+
+def training_history(card: Card, source: object) -> tuple[list[Logs], int | None]:
+    """The logs of the run that made a model, if `source` has them, and the model's epoch."""
+    epoch = card.notes.get("epoch")
+    if isinstance(source, str | os.PathLike) and Path(source).is_dir():
+        with suppress(FewShotError):  # The model can be scored without its run.
+            card = read_model_file(Path(source, "last.safetensors")).card
+    try:
+        history = [{key: float(x[key]) for key in _PLOTTED} for x in card.notes["run"]["history"]]
+    except (KeyError, TypeError, ValueError):
+        return [], None
+    return history, epoch if isinstance(epoch, int) else len(history)

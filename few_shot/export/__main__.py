@@ -11,14 +11,13 @@ from few_shot import cli
 from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
 from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
-from few_shot.export.signatures import SIGNATURES
-from few_shot.export.targets import FORMATS, target_files
-from few_shot.predict.layout import read_layout
+from few_shot.export.targets import FORMATS, SIGNATURES, target_files
 from few_shot.predict.names import for_terminal
+from few_shot.predict.sources import read_layout
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = cli.new_parser("export", __doc__)
+    parser = cli.Parser("export", __doc__, argv)
     parser.usage = "%(prog)s MODEL --out PATH [--support DIR] [options]"
     parser.epilog = "Example: few-shot export runs/proto --support examples/ --out signs.onnx"
     parser.add_argument(
@@ -43,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     add_model_arguments(parser)
-    return cli.run(parser, _export, argv)
+    return cli.run(parser, _export)
 
 
 def _export(arguments: argparse.Namespace) -> None:

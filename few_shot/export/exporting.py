@@ -11,12 +11,11 @@ import numpy as np
 from few_shot.checkpoints import Model
 from few_shot.errors import FewShotError
 from few_shot.export import onnx_format, paddle_format
-from few_shot.export.card import describe
-from few_shot.export.graphs import build_graph
+from few_shot.export.graphs import build_graph, describe
 from few_shot.export.targets import put_in_place, target_files
 from few_shot.export.tracing import trace
 from few_shot.predict.classifier import Classifier
-from few_shot.predict.inference import evaluating
+from few_shot.utils import evaluating
 
 TOLERANCE = 1e-4
 
@@ -42,7 +41,7 @@ def export_model(
     classifier = model if isinstance(model, Classifier) else Classifier(model)
     with evaluating(classifier.model.learner), tempfile.TemporaryDirectory() as temporary:
         built, folder = build_graph(classifier, graph), Path(temporary)
-        card = describe(built, classifier.model.card, classifier.invert)
+        card = describe(built, classifier.model, classifier.invert)
         expected = [built.run(feed) for feed in built.probes]
         if not all(np.isfinite(answer).all() for answer in expected):
             raise FewShotError("The model gives NaN, so nothing was written. Use another model.")

@@ -1,6 +1,7 @@
-"""Each graph as a function of tensors, with the inputs on which to check it."""
+"""Each graph as a function of tensors, with the inputs on which to check it, and its card."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +9,15 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
-from few_shot.checkpoints import Card
+from few_shot.checkpoints import Card, Model
 from few_shot.core.learner import Learner, State
+from few_shot.datasets.images import IMAGENET_DEVIATION, IMAGENET_MEAN
 from few_shot.errors import FewShotError
 from few_shot.export.probes import Feed, batches, episodes, invented_images
-from few_shot.export.signatures import SIGNATURES, Signature
-from few_shot.methods import METHODS
+from few_shot.export.targets import SIGNATURES, Signature
 from few_shot.predict.classifier import Classifier, Fit
+
+FORMAT_VERSION = 1
 
 
 class Graph(NamedTuple):
@@ -45,7 +48,9 @@ def build_graph(classifier: Classifier, name: str | None) -> Graph:
     name = name or ("classifier" if fit else "episode")
     if name not in SIGNATURES:
         raise FewShotError(f"--graph must be one of {', '.join(SIGNATURES)}, not {name!r}.")
-    if any(weight.dtype != paddle.float32 for weight in learner.parameters()):
+    if classifier.transductive:
+        raise FewShotError("A graph answers each image on its own. Leave `transductive` out.")
+    if any(weight.dtype == paddle.float64 for weight in learner.parameters()):
         raise FewShotError("Graphs are float32. Save this model, and export it from its file.")
     sizes = dict(zip("CHW", card.images.shape, strict=True))
     if name == "encoder":
@@ -81,12 +86,30 @@ def _classifier(learner: Learner, fit: Fit, sizes: dict[str, int]) -> Graph:
 def _episode(learner: Learner, card: Card, sizes: dict[str, int]) -> Graph:
     if not learner.adapts_in_graph:
         raise FewShotError(
-            f"{METHODS[card.method].title} has no episode graph, since it learns from examples in "
-            "a way that a graph cannot hold. Use --graph classifier with --support DIR, "
-            "or --graph encoder."
+            f"{Model(learner, card).method.title} has no episode graph, since it learns from "
+            "examples in a way that a graph cannot hold. Use --graph classifier with "
+            "--support DIR, or --graph encoder."
         )
 
     def probabilities(_: State, support: Tensor, labels: Tensor, query: Tensor) -> Tensor:
         return F.softmax(learner.classify(learner.adapt(support, labels), query))
 
     return Graph("episode", learner, probabilities, {}, sizes, episodes(card.images))
+
+
+def describe(graph: Graph, model: Model, invert: bool) -> dict[str, Any]:
+    card = model.card
+    images, (inputs, output, output_axes) = card.images, graph.signature
+    mean, deviation = [0.0] * images.channels, [1.0] * images.channels
+    if images.style == "photo":
+        mean, deviation = (list(by[images.channels]) for by in (IMAGENET_MEAN, IMAGENET_DEVIATION))
+    return {
+        "format": FORMAT_VERSION,
+        "graph": graph.name,
+        "inputs": {name: graph.shape(axes) for name, axes in inputs.items()},
+        "outputs": {output: graph.shape(output_axes)},
+        "classes": graph.classes,
+        "images": {**asdict(images), "invert": bool(invert), "mean": mean, "deviation": deviation},
+        "method": model.method.name,
+        "options": asdict(card.options),
+    }

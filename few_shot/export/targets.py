@@ -1,13 +1,30 @@
-"""The files that `--out` names, and putting them in place."""
+"""What can be asked for: the graphs with their inputs and outputs, and the files of `--out`."""
 
 import os
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 from few_shot.errors import FewShotError
 from few_shot.storage import atomic_path
+
+
+class Signature(NamedTuple):
+    inputs: dict[str, str]  # name -> one letter for each axis
+    output: str
+    output_axes: str
+
+
+SIGNATURES = {
+    "encoder": Signature({"images": "NCHW"}, "features", "NF"),
+    "classifier": Signature({"images": "NCHW"}, "probabilities", "NK"),
+    "episode": Signature(
+        {"support": "SCHW", "support_labels": "SK", "query": "QCHW"}, "probabilities", "QK"
+    ),
+}
+
 
 FORMATS = ("onnx", "paddle")
 

@@ -14,17 +14,17 @@ from paddle.autograd import PyLayer
 
 from few_shot.kernels import channels
 from few_shot.kernels.planes import Window
-from few_shot.ops import layers
-from few_shot.ops.choice import _WIDTH_MULTIPLE, _runs_on_kernels
+from few_shot.ops import stock
+from few_shot.ops.choice import _WIDTH_MULTIPLE, runs_on_kernels
 from few_shot.ops.kernel_layers import Convolution, Gradients, _save, _wanted, as_array, as_tensor
-from few_shot.ops.types import NORM_EPSILON, Moments
+from few_shot.ops.stock import NORM_EPSILON, Moments
 
 Linear = Callable[[np.ndarray], np.ndarray]
 
 
 def applies(images: Tensor, kernels: Iterable[Tensor]) -> bool:
     whole_vectors = all(kernel.shape[0] % _WIDTH_MULTIPLE == 0 for kernel in kernels)
-    return _runs_on_kernels(images) and images.size > 0 and whole_vectors
+    return runs_on_kernels(images) and images.size > 0 and whole_vectors
 
 
 def convolve(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
@@ -34,7 +34,7 @@ def convolve(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
         y = paddle.matmul(x.reshape([-1, inputs]), kernel.reshape([0, 0]), transpose_y=True)
         return y.reshape([*x.shape[:3], outputs])
     if window != (3, 1, 1):
-        return layers.convolve(x.transpose([0, 3, 1, 2]), kernel, window).transpose([0, 2, 3, 1])
+        return stock.convolve(x.transpose([0, 3, 1, 2]), kernel, window).transpose([0, 2, 3, 1])
     if spare := -inputs % _WIDTH_MULTIPLE:  # An image's few channels: blank ones fill the vector.
         # A product, because Paddle's concat with a constant can fail in a second derivative.
         widen = paddle.eye(inputs, inputs + spare, x.dtype)

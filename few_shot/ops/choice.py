@@ -10,14 +10,12 @@ from paddle import Tensor
 from few_shot.errors import FewShotError
 from few_shot.kernels import threads
 from few_shot.ops import fused, stock
-from few_shot.ops.task_weights import CopyForTasks, Step
-from few_shot.ops.types import Block, Moments
+from few_shot.ops.stock import Block, Moments, Statistics
 from few_shot.settings import MAX_THREADS
 
 # The widest vector of any CPU, so that a model takes the same path on every machine.
 _WIDTH_MULTIPLE = 32
 _MAX_IMAGE_CHANNELS = 4
-_VALUES_WORTH_RECYCLING = 30_000
 
 _kernels = ContextVar("kernels", default="auto")
 
@@ -42,42 +40,20 @@ def set_threads(count: int | None) -> None:
 
 
 def conv_blocks(
-    images: Tensor, blocks: Sequence[Block], statistics: int | Sequence[Moments] | None = None
+    images: Tensor, blocks: Sequence[Block], statistics: Statistics = None
 ) -> tuple[Tensor, list[Moments]]:
     """Blocks of 3×3 convolution, BatchNorm, ReLU and 2×2 max pooling, one after the other.
 
     Images [N,C,H,W] -> maps [N,O,h,w], and the moments that each block normalised by. With a
     leading axis T on the images and on all weights, each task is a batch of its own.
-
-    `statistics` says where those moments come from: None for the whole batch, a number for that
-    many of its first images, or the moments themselves.
     """
     engine = fused if _kernels_apply(images, blocks) else stock
     return engine.conv_blocks(images, blocks, statistics)
 
 
-def copy_for_tasks(weight: Tensor, tasks: int) -> Tensor:
-    """[…] -> [T,…]"""
-    if _is_large_on_kernels(weight, tasks):
-        return CopyForTasks.apply(weight, tasks)
-    return weight.expand([tasks, *weight.shape])
-
-
-def step(weight: Tensor, gradient: Tensor, rate: Tensor | float) -> Tensor:
-    """weight − rate·gradient, for a rate that is a number or has the shape [1]."""
-    if _is_large_on_kernels(weight):
-        rate = rate if isinstance(rate, Tensor) else paddle.full([1], rate, weight.dtype)
-        return Step.apply(weight, gradient, rate)
-    return weight - rate * gradient
-
-
-def _is_large_on_kernels(tensor: Tensor, copies: int = 1) -> bool:
-    return _runs_on_kernels(tensor) and tensor.size * copies >= _VALUES_WORTH_RECYCLING
-
-
 def _kernels_apply(images: Tensor, blocks: Sequence[Block]) -> bool:
     return (
-        _runs_on_kernels(images)
+        runs_on_kernels(images)
         and images.stop_gradient  # The first block's kernel has no gradient for the images.
         and images.size > 0
         and images.shape[-3] <= _MAX_IMAGE_CHANNELS
@@ -85,7 +61,7 @@ def _kernels_apply(images: Tensor, blocks: Sequence[Block]) -> bool:
     )
 
 
-def _runs_on_kernels(tensor: Tensor) -> bool:
+def runs_on_kernels(tensor: Tensor) -> bool:
     return (
         _kernels.get() == "auto"
         and paddle.in_dynamic_mode()

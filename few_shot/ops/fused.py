@@ -10,7 +10,7 @@ from few_shot.kernels import normalisation
 from few_shot.kernels.first_block import Patches
 from few_shot.kernels.fixed_blocks import FixedBlock, run_blocks
 from few_shot.ops.kernel_layers import Convolution, FirstBlock, NormalisePool, as_array, as_tensor
-from few_shot.ops.types import NORM_EPSILON, Block, Moments
+from few_shot.ops.stock import NORM_EPSILON, Block, Moments
 
 
 def conv_blocks(

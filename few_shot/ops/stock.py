@@ -1,16 +1,43 @@
-"""Conv4's blocks in Paddle's own operations, for any device and dtype, and for export."""
+"""Paddle's own operations, each in a twice differentiable form: for any device, and for export."""
 
+import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
+from paddle.autograd import PyLayer
 
-from few_shot.ops.types import NORM_EPSILON, Block, Moments
+from few_shot.kernels.planes import Window
+
+NORM_EPSILON = 1e-5
+HALVING = Window(2, 2, 0)
+
+
+class Block(NamedTuple):
+    """One block's weights. Each has a leading axis T when the images have one."""
+
+    kernel: Tensor  # [O,I,3,3]
+    bias: Tensor  # [O]
+    scale: Tensor  # [O]
+    shift: Tensor  # [O]
+
+
+class Moments(NamedTuple):
+    """What a block normalises by, again with a leading T or without. No gradient reaches them."""
+
+    mean: Tensor  # [O]
+    variance: Tensor  # [O], biased
+
+
+# Where the moments come from: None for the whole batch, a number for that many of its first
+# images, or the moments themselves, one for each BatchNorm.
+Statistics = int | Sequence[Moments] | None
 
 
 def conv_blocks(
-    images: Tensor, blocks: Sequence[Block], statistics: int | Sequence[Moments] | None
+    images: Tensor, blocks: Sequence[Block], statistics: Statistics
 ) -> tuple[Tensor, list[Moments]]:
     """See `few_shot.ops.conv_blocks`. Tasks lie side by side, as groups of channels."""
     tasks = images.shape[0] if images.ndim == 5 else 1
@@ -21,8 +48,8 @@ def conv_blocks(
         bias, scale, shift = (vector.reshape([-1]) for vector in block[1:])
         x = _convolve(tie(x, kernel), kernel, bias, tasks)
         given = statistics[index] if isinstance(statistics, Sequence) else statistics
-        x, moments = _normalise(x, scale, shift, given)
-        x = F.relu(max_pool(x))  # The two commute, and this order has less to do.
+        x, moments = batch_norm(x, scale, shift, given)
+        x = F.relu(max_pool(x, HALVING))  # The two commute, and this order has less to do.
         used.append(Moments(*(vector.reshape(block.bias.shape) for vector in moments)))
     if images.ndim == 5:
         x = x.reshape([x.shape[0], tasks, -1, *x.shape[2:]]).transpose([1, 0, 2, 3, 4])
@@ -40,16 +67,6 @@ def tie(x: Tensor, weight: Tensor) -> Tensor:
     return x
 
 
-def max_pool(x: Tensor) -> Tensor:
-    """2×2 pooling of [N,C,H,W] that, unlike Paddle's, can be differentiated twice."""
-    if not _is_recording() or x.stop_gradient:
-        return F.max_pool2d(x, 2)
-    _, winners = F.max_pool2d(x.detach(), 2, return_mask=True)
-    planes = [*x.shape[:2], -1]
-    picked = paddle.take_along_axis(x.reshape(planes), winners.reshape(planes), 2, broadcast=False)
-    return picked.reshape(winners.shape)
-
-
 def _is_recording() -> bool:
     return paddle.in_dynamic_mode() and paddle.is_grad_enabled()
 
@@ -65,24 +82,95 @@ def _convolve(x: Tensor, kernel: Tensor, bias: Tensor, groups: int) -> Tensor:
     return F.conv2d(x, kernel, bias, padding=1, groups=groups)
 
 
-def _normalise(
-    x: Tensor, scale: Tensor, shift: Tensor, statistics: int | Moments | None
+def batch_norm(
+    x: Tensor,
+    scale: Tensor,
+    shift: Tensor,
+    statistics: int | Moments | None,
+    epsilon: float | None = None,
 ) -> tuple[Tensor, Moments]:
+    """[N,C,H,W], and the moments that it was normalised by."""
+    epsilon = epsilon or NORM_EPSILON
     if isinstance(statistics, Moments):
         # Copies, since a traced batch_norm works in place and refuses a view.
         mean, variance = (paddle.assign(vector.reshape([-1])) for vector in statistics)
-        return F.batch_norm(x, mean, variance, scale, shift, epsilon=NORM_EPSILON), statistics
+        return F.batch_norm(x, mean, variance, scale, shift, epsilon=epsilon), statistics
     if statistics is None:
         # With a momentum of zero, Paddle overwrites these two with the batch's statistics.
         moments = Moments(paddle.zeros_like(scale), paddle.ones_like(scale))
-        return F.batch_norm(x, *moments, scale, shift, True, 0.0, NORM_EPSILON), moments
+        return F.batch_norm(x, *moments, scale, shift, True, 0.0, epsilon), moments
     mean = _channel_means(x[:statistics])
     centred = x - mean
     variance = _channel_means(centred[:statistics].square())
-    gain = scale.reshape(variance.shape) * (variance + NORM_EPSILON).rsqrt()
+    gain = scale.reshape(variance.shape) * (variance + epsilon).rsqrt()
     return centred * gain + shift.reshape(mean.shape), Moments(mean.detach(), variance.detach())
 
 
 def _channel_means(x: Tensor) -> Tensor:
     """[N,C,H,W] -> [1,C,1,1]. Over all three axes at once, Paddle's float32 sum loses digits."""
     return x.mean(3, keepdim=True).mean(2, keepdim=True).mean(0, keepdim=True)
+
+
+def convolve(x: Tensor, kernel: Tensor, window: Window, bias: Tensor | None = None) -> Tensor:
+    """[N,I,H,W] and [O,I,k,k] -> [N,O,h,w]"""
+    return F.conv2d(tie(x, kernel), kernel, bias, window.stride, window.padding)
+
+
+def max_pool(x: Tensor, window: Window) -> Tensor:
+    """[N,C,H,W] -> [N,C,h,w]"""
+    if not _is_differentiated(x):
+        return F.max_pool2d(x, *window)
+    _, winners = F.max_pool2d(x.detach(), *window, return_mask=True)
+    x, indices = (each.reshape([0, 0, -1]) for each in (x, winners))
+    return paddle.take_along_axis(x, indices, 2, broadcast=False).reshape(winners.shape)
+
+
+def leaky_relu(x: Tensor, slope: float) -> Tensor:
+    # Not F.leaky_relu, which rounds its slope to float32 even in float64.
+    return x if slope == 1 else F.relu(x) if slope == 0 else F.relu(x) * (1 - slope) + x * slope
+
+
+def group_norm(x: Tensor, groups: int, scale: Tensor, shift: Tensor) -> Tensor:
+    """[N,C,H,W], with `scale` and `shift` [C]."""
+    standard = _standardise(x.reshape([0, groups, math.prod(x.shape[1:]) // groups]), NORM_EPSILON)
+    scale, shift = (vector.reshape([-1, 1, 1]) for vector in (scale, shift))
+    return standard.reshape([0, *x.shape[1:]]) * scale + shift
+
+
+def layer_norm(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tensor:
+    """Over the last axis."""
+    return _standardise(x, epsilon) * scale + shift
+
+
+def softmax(x: Tensor) -> Tensor:
+    """Over the last axis."""
+    if not _is_differentiated(x):
+        return F.softmax(x)
+    weights = (x - x.detach().max(-1, keepdim=True)).exp()
+    return weights * weights.sum(-1, keepdim=True) ** -1
+
+
+def gelu(x: Tensor) -> Tensor:
+    return _Gelu.apply(x) if _is_differentiated(x) else F.gelu(x)
+
+
+class _Gelu(PyLayer):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x)
+        return F.gelu(x)
+
+    @staticmethod
+    def backward(ctx: Any, incoming: Tensor) -> Tensor:
+        (x,) = ctx.saved_tensor()
+        density = (x * x * -0.5).exp() * (2 * math.pi) ** -0.5
+        return incoming * (paddle.erf(x * 0.5**0.5) * 0.5 + 0.5 + x * density)
+
+
+def _standardise(x: Tensor, epsilon: float) -> Tensor:
+    centred = x - x.mean(-1, keepdim=True)
+    return centred * ((centred * centred).mean(-1, keepdim=True) + epsilon).rsqrt()
+
+
+def _is_differentiated(x: Tensor) -> bool:
+    return _is_recording() and not x.stop_gradient

@@ -11,13 +11,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from few_shot import cli, parity
-from few_shot.backbones import PRETRAINED, BackboneOptions
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
+from few_shot.core.registry import BACKBONES, METHODS, BackboneOptions
 from few_shot.core.runtime import Runtime
 from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
-from few_shot.methods import METHODS, OPTION_CLASSES, method_options
+from few_shot.options import names_in
 
 if TYPE_CHECKING:
     from few_shot.checkpoints.model import Model
@@ -30,15 +30,16 @@ _IMAGE_SIZES = {"fedsnet": 48}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = cli.new_parser("parity", __doc__)
+    parser = cli.Parser("parity", __doc__, argv)
     add_model_arguments(parser, optional=True)
-    cli.add_option_flags(parser, "backbone, without MODEL", [BackboneOptions])
+    parser.add_choice(BACKBONES, "without MODEL")
+    parser.add_options("the backbone, without MODEL", BackboneOptions)
     parser.add_argument("--image-size", type=int, metavar="N", help="without MODEL")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the episode")
     parser.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto", help="Paddle's")
     parser.add_argument("--threads", type=int, default=0, metavar="N", help="for the CPU kernels")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    return cli.run(parser, _check, argv)
+    return cli.run(parser, _check)
 
 
 def _check(arguments: argparse.Namespace) -> int:
@@ -59,28 +60,30 @@ def _check(arguments: argparse.Namespace) -> int:
 
 
 def _opened(arguments: argparse.Namespace) -> "Model":
-    if cli.given_options(arguments, [BackboneOptions]) or arguments.image_size is not None:
+    given = cli.given_options(arguments, [BackboneOptions]) or {"width", "norm"} & {*arguments.own}
+    if given or arguments.image_size is not None:
         raise FewShotError("MODEL has its own backbone and image size. Leave those flags out.")
     return model_from_arguments(arguments, dtype=None)
 
 
 def _seeded_models(arguments: argparse.Namespace) -> Iterator["Model"]:
     from few_shot.parity.samples import seeded_model
+    from few_shot.parity.twins import METHOD_TWINS
 
-    given = cli.given_options(arguments, OPTION_CLASSES)
-    backbone = BackboneOptions.pick(vars(arguments))
-    if backbone.backbone in PRETRAINED:
+    backbone = BackboneOptions.pick(cli.given_options(arguments, [BackboneOptions]) | arguments.own)
+    given = {name: value for name, value in arguments.own.items() if name not in backbone.values()}
+    if backbone.part.published:
         raise FewShotError(
             f"{backbone.backbone} has weights of its own. Run: few-shot parity {backbone.backbone}"
         )
-    owners = [name for name, each in METHODS.items() if set(given) <= set(each.options.names())]
+    owners = [name for name in METHOD_TWINS if set(given) <= set(names_in(METHODS[name].options))]
     if not owners and not arguments.method:
         raise FewShotError("No method has all of those options. Choose one with --method.")
     for method in [arguments.method] if arguments.method else owners:
         size = arguments.image_size
         images = ImageSettings(size=_IMAGE_SIZES.get(method, 28) if size is None else size)
         for options in [given] if given else [{}, *_VARIANTS.get(method, [])]:
-            card = Card(method, method_options(method, options), backbone, images)
+            card = Card(method, METHODS.options_for(method, options), backbone, images)
             yield seeded_model(card, arguments.seed)
 
 

@@ -15,7 +15,7 @@ from few_shot.checkpoints.layouts import Layout
 from few_shot.checkpoints.loading import load_model
 from few_shot.checkpoints.model import Model, new_model
 from few_shot.core.episode import Episode
-from few_shot.methods import METHODS
+from few_shot.core.registry import METHODS
 from few_shot.ops import use_kernels
 from few_shot.options import flag_name
 from few_shot.parity.report import Report, Row, Trace, measure

@@ -12,11 +12,15 @@ from few_shot import cli
 from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
 from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
-from few_shot.predict.layout import read_layout
-from few_shot.predict.output import Output
-from few_shot.predict.rejection import check_threshold
-from few_shot.predict.rows import Row, csv_writer, json_writer, table_writer
-from few_shot.predict.sources import find_queries
+from few_shot.predict.rows import (
+    Output,
+    Row,
+    check_threshold,
+    csv_writer,
+    json_writer,
+    table_writer,
+)
+from few_shot.predict.sources import find_queries, read_layout
 
 if TYPE_CHECKING:
     from few_shot.predict.classifier import Classifier
@@ -25,7 +29,7 @@ log = logging.getLogger("few_shot.predict")  # Under `python -m`, __name__ is "_
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = cli.new_parser("predict", __doc__)
+    parser = cli.Parser("predict", __doc__, argv)
     parser.usage = "%(prog)s MODEL --support DIR IMAGE_OR_DIR... [options]"
     parser.epilog = (
         "Example: few-shot predict runs/proto --support examples/ unlabelled/ --csv labels.csv. "
@@ -39,14 +43,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--reject", metavar="P", type=float, help='answer "unknown" below this probability'
     )
     parser.add_argument("--invert", action="store_true", help="the images are white on black")
+    parser.add_argument(
+        "--transductive", action="store_true", help="let the images inform each other's answers"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     parser.add_argument("--csv", metavar="FILE", type=Path, help="write CSV in place of the table")
     add_model_arguments(parser)
     parser.add_argument(
         "images", metavar="IMAGE_OR_DIR", nargs="+", help="images to label, or folders of them"
     )
-    cli.add_option_flags(parser, "hardware", [Runtime])
-    return cli.run(parser, _predict, argv)
+    parser.add_options("hardware", Runtime)
+    return cli.run(parser, _predict)
 
 
 def _predict(arguments: argparse.Namespace) -> int:
@@ -63,7 +70,12 @@ def _predict(arguments: argparse.Namespace) -> int:
 
     with Runtime.pick(vars(arguments)).applied():
         model = model_from_arguments(arguments)
-        classifier = Classifier(model, invert=arguments.invert, reject=arguments.reject)
+        classifier = Classifier(
+            model,
+            invert=arguments.invert,
+            reject=arguments.reject,
+            transductive=arguments.transductive,
+        )
         failures = _write_answers(classifier.fit(examples, labels), queries, arguments)
     if arguments.csv:
         log.info("Wrote %d row(s) to %s.", len(queries), arguments.csv)

@@ -2,26 +2,26 @@
 
 import logging
 import math
-import os
+import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from few_shot.checkpoints import Model, load_model
+from few_shot.checkpoints.loading import ModelSource, as_model
+from few_shot.core import features
 from few_shot.errors import FewShotError
-from few_shot.predict.pool import Pool
-from few_shot.predict.reading import ImageReader
+from few_shot.predict.names import display_width, for_terminal
 from few_shot.predict.sources import Images
-from few_shot.predict.support import Example, Label, Support, read_examples
+from few_shot.predict.support import Example, ImageReader, Label, Support, read_examples
 
 log = logging.getLogger(__name__)
 
 
 def leave_one_out(
-    model: Model | str | os.PathLike[str],
+    model: ModelSource,
     images: Images,
     labels: Iterable[Label] | None = None,
     *,
@@ -33,7 +33,7 @@ def leave_one_out(
     The arguments are those of `Classifier` and its `fit`; `verbose` shows progress. The result is
     plain JSON. A class with a single example competes for the others, but is not scored itself.
     """
-    model = model if isinstance(model, Model) else load_model(model)
+    model = as_model(model)
     support = Support(read_examples(images, labels, ImageReader(model.card.images, invert)))
     examples, one_hot = support.examples, support.one_hot()
     model.learner.require_ways(len(support.classes))
@@ -45,11 +45,14 @@ def leave_one_out(
     _warn_of_copies(examples)
 
     bar: dict[str, Any] = {"unit": " images", "leave": False, "disable": None if verbose else True}
-    pool = Pool(model.learner, (example.image for example in tqdm(examples, "Looking", **bar)))
+    found = features.extract(
+        model.learner, (example.image for example in tqdm(examples, "Looking", **bar))
+    )
     mistakes = []
     for left_out in tqdm(scored, "Leaving out", **bar):
         others = np.delete(np.arange(len(examples)), left_out)
-        (answer,) = pool.answers(others, one_hot[others], np.array([left_out]))
+        state = features.adapt(model.learner, found[others], one_hot[others])
+        (answer,) = features.answers(model.learner, state, found[[left_out]])
         example, predicted = examples[left_out], support.classes[answer.argmax()]
         if predicted != example.label:
             wrong = {"predicted": predicted, "probability": float(answer.max())}
@@ -61,7 +64,7 @@ def leave_one_out(
         "interval95": _wilson_interval(correct, len(scored)),
         "correct": correct,
         "scored": len(scored),
-        "method": model.card.method,
+        "method": model.method.name,
         "protocol": "leave-one-out",
         "ways": len(support.classes),
         "classes": _by_class(examples, mistakes),
@@ -113,3 +116,49 @@ def _warn_of_copies(examples: Sequence[Example]) -> None:
             len(pairs),
             *(example.path or f"an image of {example.label}" for example in pairs[0]),
         )
+
+
+_MOST_LISTED = 10
+
+
+def describe_leave_one_out(score: Mapping[str, Any]) -> str:
+    """The accuracy, that of each class, the pairs that were confused, and the worst mistakes."""
+    low, high = score["interval95"]
+    blocks = [
+        f"Leave-one-out accuracy: {score['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})\n"
+        f"{score['correct']} of {score['scored']} examples in {score['ways']} classes got their "
+        "own label from the other examples.",
+        _table(("class", "correct", "accuracy"), [*map(_class_row, score["classes"])]),
+    ]
+    if score["mistakes"]:
+        pairs = [(pair["label"], pair["predicted"], pair["count"]) for pair in score["confused"]]
+        blocks.append(_table(("class", "taken for", "times"), pairs, _MOST_LISTED))
+    if files := [
+        (wrong["predicted"], f"{wrong['probability']:.4f}", wrong["path"])
+        for wrong in score["mistakes"]
+        if wrong["path"]
+    ]:
+        blocks.append(_table(("taken for", "probability", "path"), files, _MOST_LISTED))
+    return "\n\n".join(blocks)
+
+
+def _class_row(entry: Mapping[str, Any]) -> tuple[object, str, str]:
+    if entry["accuracy"] is None:
+        return entry["label"], "-", "needs a second example"
+    return entry["label"], f"{entry['correct']}/{entry['examples']}", f"{entry['accuracy']:.1%}"
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]], most: int | None = None) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    cells = [[for_terminal(str(cell), encoding) for cell in row] for row in (header, *rows[:most])]
+    widths = [max(map(display_width, column)) for column in zip(*cells, strict=True)]
+    lines = [
+        "  ".join(
+            cell + " " * (width - display_width(cell))
+            for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+    if unlisted := len(rows) - len(rows[:most]):
+        lines.append(f"and {unlisted} more, which --json lists")
+    return "\n".join(lines)

@@ -2,18 +2,23 @@
 
 import csv
 import json
+import logging
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
 from few_shot.errors import FewShotError
 from few_shot.predict.names import as_text, display_width, for_spreadsheet, for_terminal
-from few_shot.predict.output import Output
-from few_shot.predict.rejection import UNKNOWN, is_rejected
 from few_shot.storage import atomic_path
+
+log = logging.getLogger(__name__)
+
+UNKNOWN = "unknown"
 
 
 class Row(NamedTuple):
@@ -47,6 +52,25 @@ class Row(NamedTuple):
         ranked = (-answer).argsort(kind="stable")[:top]
         guesses = [(classes[index], float(answer[index])) for index in ranked]
         return cls(path, guesses, rejected=bool(is_rejected(answer, reject)))
+
+
+class Output:
+    def __init__(self, stream: TextIO) -> None:
+        self.stream, self.encoding = stream, stream.encoding or "utf-8"
+        self.abandoned = False
+
+    def write(self, text: str) -> None:
+        try:
+            self.stream.write(text)
+            self.stream.flush()
+        except OSError as error:
+            # Or Python would fail again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+            self.abandoned = True
+            if not isinstance(error, BrokenPipeError):
+                raise FewShotError(
+                    f"Cannot print the answers: {error.strerror}. Check where the output goes."
+                ) from error
 
 
 Writer = Callable[[Row], object]
@@ -129,3 +153,26 @@ def csv_writer(target: Path, top: int, rejecting: bool) -> Iterator[Writer]:
         # Unquoted, since a reader that keeps the mark would also keep the first name's quotes.
         csv.writer(file).writerow(["path", *columns, *["closest"] * rejecting, "error"])
         yield write
+
+
+def check_threshold(reject: float | None) -> None:
+    is_number = isinstance(reject, Real) and not isinstance(reject, bool)
+    if reject is not None and not (is_number and 0 <= reject <= 1):
+        raise FewShotError(
+            f"--reject must be a probability from 0 to 1, such as 0.9, not {reject!r}."
+        )
+
+
+def warn_if_idle(reject: float | None, ways: int) -> None:
+    if reject and reject <= 1 / ways:
+        log.warning(
+            "--reject %g rejects nothing, as the likeliest of %d classes has at least %.3g.",
+            reject,
+            ways,
+            1 / ways,
+        )
+
+
+def is_rejected(probabilities: np.ndarray, reject: float | None) -> np.ndarray:
+    """[..., K] -> bool [...]. In float64, so that it agrees with the numbers that are printed."""
+    return probabilities.max(-1).astype(np.float64) < (reject or 0)

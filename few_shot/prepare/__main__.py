@@ -8,7 +8,7 @@ from few_shot import cli, prepare
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = cli.new_parser("prepare", __doc__)
+    parser = cli.Parser("prepare", __doc__, argv)
     parser.add_argument(
         "--data",
         metavar="DIR",
@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         action="store_true",
         help="only download and check the archives, which is all that training needs",
     )
-    return cli.run(parser, _prepare, argv)
+    return cli.run(parser, _prepare)
 
 
 def _prepare(arguments: argparse.Namespace) -> None:

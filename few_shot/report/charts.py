@@ -2,14 +2,19 @@
 
 import io
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from sklearn.manifold import TSNE
 
 from few_shot.callbacks.base import Logs
+from few_shot.core.features import extract
+from few_shot.core.learner import Learner
+from few_shot.datasets.class_set import ClassSet
 from few_shot.report.markup import Markup, embedded_image
 
 COLOURS = [matplotlib.colors.to_hex(matplotlib.colormaps["tab10"](index)) for index in range(10)]
@@ -54,3 +59,33 @@ def _as_image(axes: Axes, alt: str) -> Markup:
     with matplotlib.rc_context({"svg.hashsalt": "few-shot"}):  # The same bytes every time.
         figure.savefig(file, format="svg", metadata={"Date": None})
     return embedded_image(file.getvalue(), "svg+xml", alt, "chart")
+
+
+_IMAGES_A_CLASS = 20
+
+
+class FeatureMap(NamedTuple):
+    classes: np.ndarray  # [K], indices into the ClassSet
+    points: np.ndarray  # [N,2]
+    labels: np.ndarray  # [N], indices into `classes`
+
+
+def map_features(learner: Learner, classes: ClassSet, most_classes: int) -> FeatureMap:
+    """The classes are random, but the same for every model, so that maps compare."""
+    chosen = np.sort(np.random.default_rng(0).permutation(len(classes))[:most_classes])
+    counts = np.minimum(classes.counts[chosen], _IMAGES_A_CLASS)
+    indices = np.concatenate(
+        [*map(np.arange, classes.starts[chosen], classes.starts[chosen] + counts)]
+    )
+    features = extract(learner, map(classes.images, indices), learner.embed)
+    # With so few points the exact method is the quicker one. A PCA start fails on equal features.
+    tsne = TSNE(
+        perplexity=min(15, len(features) / 3),
+        metric="cosine" if getattr(learner.options, "distance", None) == "cosine" else "euclidean",
+        method="exact",
+        init="random",
+        max_iter=500,
+        random_state=0,
+    )
+    points = tsne.fit_transform(features.reshape(len(features), -1))
+    return FeatureMap(chosen, points, np.repeat(np.arange(len(chosen)), counts))

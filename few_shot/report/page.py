@@ -1,8 +1,9 @@
 """The page itself. It has no script, and loads nothing."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,10 @@ from few_shot.checkpoints.model import Model
 from few_shot.core.drawing import EpisodeShape
 from few_shot.core.scoring import Scores
 from few_shot.datasets.class_set import ClassSet
-from few_shot.methods import METHODS
 from few_shot.metrics import half_width_95
 from few_shot.report import charts
-from few_shot.report.feature_map import map_features
+from few_shot.report.charts import map_features
 from few_shot.report.markup import Markup, table, tag, thumbnail
-from few_shot.report.mistakes import Mistake, worst_mistakes
 
 _MISTAKES = 12
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -43,6 +42,15 @@ figcaption b { display: block; color: #1c2127 }
 """
 
 
+class Mistake(NamedTuple):
+    """Three indices of images, and the probability that the query's own class got."""
+
+    query: int
+    own_example: int
+    chosen_example: int
+    probability: float
+
+
 def render_page(
     model: Model,
     classes: ClassSet,
@@ -53,7 +61,7 @@ def render_page(
     epoch: int | None,
 ) -> bytes:
     """`score` sums up the `scores` of `episodes`. `epoch` is the model's place in `history`."""
-    title = f"{METHODS[model.card.method].title} on {score['dataset']}"
+    title = f"{model.method.title} on {score['dataset']}"
     shape = EpisodeShape(score["shots"], score["ways"], score["queries"])
     head = tag(
         "head",
@@ -163,3 +171,22 @@ def _model(model: Model) -> Markup:
     ]
     command = [("Made by", tag("code", card.command))] if card.command else []
     return tag("section", tag("h2", "Model"), table([*rows, *command]))
+
+
+def worst_mistakes(
+    classes: ClassSet, episodes: np.ndarray, shape: EpisodeShape, scores: Scores, most: int
+) -> list[Mistake]:
+    """The highest losses first. Two classes appear together once, however they are turned."""
+    wrong = scores.predictions != np.repeat(np.arange(shape.k), shape.q)
+    order = np.argsort(-scores.query_losses[wrong], kind="stable")
+    found: dict[frozenset[str], Mistake] = {}
+    for episode, query in np.argwhere(wrong)[order]:
+        images = episodes[episode]
+        own = images[query // shape.q * shape.n]
+        chosen = images[scores.predictions[episode, query] * shape.n]
+        pair = frozenset(classes.origins[classes.labels[image]] for image in (own, chosen))
+        probability = math.exp(-scores.query_losses[episode, query])
+        found.setdefault(pair, Mistake(images[shape.k * shape.n + query], own, chosen, probability))
+        if len(found) == most:
+            break
+    return list(found.values())

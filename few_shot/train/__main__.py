@@ -10,15 +10,14 @@ import sys
 from collections.abc import Sequence
 
 from few_shot import cli
+from few_shot.core.registry import BACKBONES, METHODS, BackboneOptions
 from few_shot.core.runtime import Runtime
-from few_shot.eval.summary import describe_score, describe_seeds
-from few_shot.methods import OPTION_CLASSES, BackboneOptions
-from few_shot.train.options import Outputs, Shorthands, TrainOptions
-from few_shot.train.plan import SETTING_CLASSES
+from few_shot.eval.protocol import describe_score, describe_seeds
+from few_shot.train.flags import Outputs, Shorthands, TrainOptions
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = cli.new_parser("train", __doc__)
+    parser = cli.Parser("train", __doc__, argv)
     parser.add_argument(
         "--out", metavar="DIR", help="the run folder (default: runs/METHOD-DATASET)"
     )
@@ -34,22 +33,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--data", metavar="DIR", help="DATA_PATH (default: FEW_SHOT_DATA)")
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
-    cli.add_option_flags(parser, "training (the recipe gives the defaults)", [TrainOptions])
-    cli.add_option_flags(parser, "shorthands", [Shorthands])
-    cli.add_option_flags(parser, "the method and its backbone", [*OPTION_CLASSES, BackboneOptions])
-    cli.add_option_flags(parser, "outputs", [Outputs])
-    cli.add_option_flags(parser, "hardware", [Runtime])
-    words = list(sys.argv[1:] if argv is None else argv)
-    return cli.run(parser, functools.partial(_train, words), words)
+    parser.add_choice(METHODS, "what to train, proto by default")
+    parser.add_choice(BACKBONES, "what turns images into features, conv4 by default")
+    parser.add_options("training (the recipe gives the defaults)", TrainOptions)
+    parser.add_options("shorthands", Shorthands)
+    parser.add_options("the backbone", BackboneOptions)
+    parser.add_options("outputs", Outputs)
+    parser.add_options("hardware", Runtime)
+    return cli.run(parser, functools.partial(_train, parser.words))
 
 
 def _train(words: list[str], arguments: argparse.Namespace) -> int:
     from paddle.distributed import get_rank, get_world_size
 
+    from few_shot.train.callbacks import StopSignals
     from few_shot.train.job import train
-    from few_shot.train.signals import StopSignals
 
-    settings = cli.given_options(arguments, [*SETTING_CLASSES, Outputs, Runtime])
+    classes = TrainOptions, Shorthands, BackboneOptions, Outputs, Runtime
+    settings = cli.given_options(arguments, classes) | arguments.own
     out = arguments.out or TrainOptions.pick(settings).default_folder
     signals = StopSignals()
     try:

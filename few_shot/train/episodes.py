@@ -8,7 +8,7 @@ import paddle
 from few_shot.callbacks.base import Callback, Logs
 from few_shot.core.drawing import EpisodeDrawer
 from few_shot.core.episode import Episode
-from few_shot.core.frozen import FrozenFeatures, is_frozen
+from few_shot.core.features import Features
 from few_shot.core.learner import Learner
 from few_shot.core.runtime import on_gpu
 from few_shot.datasets.augment import distort, random_distortions
@@ -17,9 +17,8 @@ from few_shot.datasets.photo_augment import augmented_photos
 from few_shot.errors import FewShotError
 from few_shot.options import flag_name
 from few_shot.settings import MAX_PIXEL_BYTES_ON_GPU
-from few_shot.train.alphabets import AlphabetDrawer
 from few_shot.train.device_images import DeviceImages
-from few_shot.train.options import TrainOptions
+from few_shot.train.flags import TrainOptions
 from few_shot.train.ranks import Ranks
 
 FOR_DRAWINGS = ("distortion", "mirrors", "alphabet_ways")
@@ -58,9 +57,9 @@ class TrainingEpisodes(Callback):
             )
         each = options.meta_batch_size // ranks.size
         self._own = slice(ranks.rank * each, (ranks.rank + 1) * each)
-        self._learner, self._names_classes = learner, learner is not None and learner.pretrains
-        fixed = learner is not None and is_frozen(learner) and not options.distortion
-        self._store = FrozenFeatures(classes) if fixed else None
+        self._names_classes = learner is not None and learner.pretrains
+        fixed = learner is not None and learner.encoder.frozen and not options.distortion
+        self._features = Features.lasting(learner, classes) if learner and fixed else None
         self._augments = options.augment and classes.settings.style != "glyph" and not fixed
         needs_host = fixed or self._augments or self._names_classes
         stays = on_gpu() and not needs_host and classes.pixels.nbytes <= MAX_PIXEL_BYTES_ON_GPU
@@ -78,9 +77,6 @@ class TrainingEpisodes(Callback):
         steps = self._draw(len(self) * tasks).reshape(len(self), tasks, -1)
         if self._on_device:
             yield from self._from_device(self._on_device, steps)
-        elif self._store and self._learner is not None:
-            with self._store.serving(self._learner):
-                yield from map(self._from_host, steps)
         else:
             yield from map(self._from_host, steps)
 
@@ -98,13 +94,13 @@ class TrainingEpisodes(Callback):
     def _from_host(self, step: np.ndarray) -> Episode:
         shape = self._drawer.shape
         labels = self._classes.labels[step[self._own]] if self._names_classes else None
+        if self._features:
+            return self._features.episode(step[self._own], shape, labels)
         return Episode.from_batch(self._inputs(step), shape.n, shape.k, shape.q, labels)
 
     def _inputs(self, step: np.ndarray) -> np.ndarray:
         """[t, k*(n+q), C, H, W], for this rank's t tasks."""
         own = step[self._own]
-        if self._store:
-            return self._store.tickets(own)
         if self._augments:
             # A generator for each task, so that its photos do not depend on the number of ranks.
             rngs = map(np.random.default_rng, self._rng.integers(2**63, size=len(step))[self._own])
@@ -128,3 +124,27 @@ class TrainingEpisodes(Callback):
                 labelled = labelled or Episode.from_batch(images, shape.n, shape.k, shape.q)
                 support, query = images.split([shape.k * shape.n, -1], axis=1)
                 yield labelled._replace(support=support, query=query)
+
+
+class AlphabetDrawer:
+    """An alphabet that is turned or mirrored counts as another one."""
+
+    def __init__(self, classes: ClassSet, ways_each: int) -> None:
+        labels = zip(classes.groups, classes.names, classes.origins, strict=True)
+        alphabets = [group + name.removeprefix(origin) for group, name, origin in labels]
+        _, numbers, sizes = np.unique(alphabets, return_inverse=True, return_counts=True)
+        self._members = [np.flatnonzero(numbers == number) for number in range(len(sizes))]
+        self._shares, self._ways_each = sizes / sizes.sum(), ways_each
+
+    @property
+    def most_ways(self) -> int:
+        return sum(min(len(members), self._ways_each) for members in self._members)
+
+    def draw(self, rng: np.random.Generator, ways: int) -> np.ndarray:
+        """One episode's classes [ways]. Large alphabets come up more often."""
+        chosen: list[int] = []
+        for alphabet in np.argsort(rng.exponential(1 / self._shares)):
+            chosen.extend(rng.permutation(self._members[alphabet])[: self._ways_each])
+            if len(chosen) >= ways:
+                break
+        return rng.permutation(chosen[:ways])

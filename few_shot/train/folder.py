@@ -9,16 +9,43 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
-from few_shot.callbacks.csv_log import write_csv
+from few_shot.callbacks.base import Logs
+from few_shot.callbacks.logs import write_csv
+from few_shot.checkpoints.card import Card
+from few_shot.checkpoints.model import ModelFile, read_model_file, write_model_file
 from few_shot.errors import FewShotError
 from few_shot.storage import write_atomically, write_tensors
-from few_shot.train.state import RunState, read_state
+from few_shot.train.plan import Plan
+
+Arrays = dict[str, np.ndarray]
+
+_LOGGED = ("epoch", "val_loss", "val_accuracy")
+
+
+@dataclass
+class RunState:
+    """The schedule and the random generators need no entry: both follow from the history."""
+
+    card: Card
+    plan: Plan
+    fingerprints: dict[str, str]  # of the train, val and test classes
+    history: list[Logs] = field(default_factory=list)
+    seconds: float = 0.0
+    weights: Arrays = field(default_factory=dict)
+    best_weights: Arrays = field(default_factory=dict)
+    optimiser: Arrays = field(default_factory=dict)
+
+    @property
+    def best(self) -> Logs:
+        """The logs of the epoch with the highest validation accuracy; on a tie, the lower loss."""
+        return max(self.history, key=lambda logs: (logs["val_accuracy"], -logs["val_loss"]))
 
 
 class RunFolder:
@@ -93,3 +120,62 @@ class RunFolder:
             return results if results["epochs"] == len(state.history) else None
         except (OSError, ValueError, KeyError, TypeError):
             return None
+
+
+def save_state(state: RunState, path: Path) -> None:
+    """A model file of the latest weights, with the rest of `state` riding along."""
+    run = {
+        "settings": state.plan.values(),
+        "data": state.fingerprints,
+        "history": state.history,
+        "seconds": state.seconds,
+    }
+    groups = {"best": state.best_weights, "optimiser": state.optimiser}
+    extras = {f"{group}/{name}": x for group in groups for name, x in groups[group].items()}
+    write_model_file(
+        path, ModelFile(replace(state.card, notes={"run": run}), state.weights, extras)
+    )
+
+
+def read_state(path: Path) -> RunState:
+    card, weights, extras = read_model_file(path)
+    best, optimiser = (_under(prefix, extras) for prefix in ("best/", "optimiser/"))
+    run: Any = card.notes.get("run")
+    if not (_is_whole(run) and best.keys() == weights.keys() and _has_all_slots(optimiser)):
+        raise FewShotError(
+            f"{path} is a model, but lacks the state of a run, so training cannot go on from it. "
+            "Start a new run with another --out."
+        )
+    try:
+        plan, card = Plan.of(run["settings"]), replace(card, notes={})
+    except FewShotError as error:
+        raise FewShotError(
+            f"Cannot resume {path}. {error} If a later release wrote it: Upgrade few-shot-paddle."
+        ) from error
+    return RunState(
+        card, plan, run["data"], run["history"], run["seconds"], weights, best, optimiser
+    )
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
+
+
+def _is_whole(run: Any) -> bool:
+    kinds = {"settings": dict, "data": dict, "history": list, "seconds": float}
+    return (
+        isinstance(run, dict)
+        and all(isinstance(run.get(name), kind) for name, kind in kinds.items())
+        and bool(run["history"])
+        and all(
+            isinstance(logs, dict) and isinstance(logs.get(name), int | float)
+            for logs in run["history"]
+            for name in _LOGGED
+        )
+    )
+
+
+def _has_all_slots(optimiser: Arrays) -> bool:
+    """Whether every parameter has the same kinds of moment."""
+    keys = [key.rpartition("/") for key in optimiser]
+    return 0 < len(keys) == len({key[0] for key in keys}) * len({key[2] for key in keys})

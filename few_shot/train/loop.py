@@ -9,7 +9,7 @@ from paddle.optimizer import Optimizer
 from few_shot.callbacks import Callback, CallbackList, DefaultCallback, ProgressBarLogger
 from few_shot.callbacks.base import Logs
 from few_shot.callbacks.evaluation import PrepareBatch
-from few_shot.callbacks.stopping import RequireFiniteLoss
+from few_shot.callbacks.steering import RequireFiniteLoss
 from few_shot.errors import FewShotError
 from few_shot.metrics import Metric, as_number, metric_functions
 

@@ -7,7 +7,7 @@ import paddle
 from paddle import nn
 from paddle.optimizer import Optimizer
 
-from few_shot.train.options import TrainOptions
+from few_shot.train.flags import TrainOptions
 
 
 def new_optimiser(model: nn.Layer, options: TrainOptions) -> Optimizer:

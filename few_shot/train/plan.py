@@ -4,19 +4,17 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from few_shot.backbones import PRETRAINED
+from few_shot.core.recipes import Occasion
+from few_shot.core.registry import BACKBONES, METHODS, BackboneOptions
+from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
-from few_shot.eval.options import EvalOptions, head_defaults, head_ways
-from few_shot.methods import OPTION_CLASSES, BackboneOptions, method_options
-from few_shot.options import Options, flag_name
+from few_shot.eval.protocol import EvalOptions, head_defaults, head_ways
+from few_shot.options import flag_name, names_in, pick
 from few_shot.settings import MAX_ACTIVATIONS
-from few_shot.train.options import Shorthands, TrainOptions
-from few_shot.train.recipes import FOR_TWO_VIEWS, for_fine_tuning, for_photos, recipe_values
+from few_shot.train.flags import Outputs, Shorthands, TrainOptions
 
-SETTING_CLASSES: list[type[Options]] = [TrainOptions, Shorthands, BackboneOptions, *OPTION_CLASSES]
-
-# What a training pass keeps for each pixel of an image, roughly. For Conv4 it is the width.
-_ACTIVATIONS_A_PIXEL = {"resnet12": 400, "resnet18": 48, "dinov2-small": 300}
+_OF_EVERY_RUN = [*TrainOptions.names(), *Shorthands.names(), "backbone", "freeze"]
+_UNSTORED = [*Runtime.names(), *Outputs.names(), "out", "resume", "seeds", "data", "json", "plugin"]
 
 
 @dataclass(frozen=True)
@@ -24,16 +22,34 @@ class Plan:
     """Every setting that the result of a run depends on."""
 
     training: TrainOptions
-    method: Options
+    method: Any
     backbone: BackboneOptions
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Plan":
-        training = TrainOptions.pick(values)
-        return cls(training, method_options(training.method, values), BackboneOptions.pick(values))
+        training, backbone = TrainOptions.pick(values), BackboneOptions.pick(values)
+        options = METHODS[training.method].options
+        names = [*_OF_EVERY_RUN, *names_in(options), *(backbone.own or ("width", "norm"))]
+        if twice := [name for name in names if (names + _UNSTORED).count(name) > 1]:
+            raise FewShotError(
+                f"{flag_name(twice[0])} would mean two things with {training.method} on "
+                f"{backbone.backbone}. Give that option another name."
+            )
+        for name in sorted(set(values).difference(names, backbone.values())):
+            raise FewShotError(
+                METHODS.misplaced(name, training.method)
+                or BACKBONES.misplaced(name, backbone.backbone)
+                or f"There is no setting {name}. See `few-shot train --help`, also after --method "
+                f"{training.method} or --backbone {backbone.backbone}."
+            )
+        return cls(training, pick(options, values), backbone)
 
     def values(self) -> dict[str, Any]:
-        return asdict(self.training) | asdict(self.method) | asdict(self.backbone)
+        return asdict(self.training) | asdict(self.method) | self.backbone.values()
+
+    @property
+    def head_ways(self) -> int | None:
+        return head_ways(self.training.method, self.method)
 
     @property
     def test(self) -> EvalOptions:
@@ -43,33 +59,23 @@ class Plan:
         return EvalOptions(**values, episodes=self.training.test_episodes)
 
 
-def unknown_settings(values: Mapping[str, Any]) -> list[str]:
-    return sorted(set(values).difference(*(options.names() for options in SETTING_CLASSES)))
-
-
 def new_plan(given: Mapping[str, Any], photos: bool = False) -> Plan:
     """The `given` settings, on top of their recipe's."""
     asked = Plan.of(given)
-    method, recipe = asked.training.method, asked.training.recipe
-    if head_ways(asked.method) and "k_train" in given:
-        given = {"k": given["k_train"], **given}
-    defaults = recipe_values(recipe, method, given.get("k"))
-    if getattr(asked.method, "subspaces", False):
-        defaults |= FOR_TWO_VIEWS
-    if photos:
-        defaults = for_photos(defaults, _squares_distances(Plan.of(defaults | dict(given))))
-    if asked.backbone.backbone in PRETRAINED and not asked.backbone.freeze:
-        defaults = for_fine_tuning(defaults)
+    typed, learner = asked.values(), METHODS[asked.training.method].build
+    given = {name: typed.get(name, value) for name, value in given.items()}
+    if learner.ways_option and "k_train" in given:
+        given = {learner.ways_option: given["k_train"], **given}
+    fine_tuning = bool(asked.backbone.part.published) and not asked.backbone.freeze
+    defaults = learner.training_defaults(
+        Occasion(asked.training.recipe, given, photos, fine_tuning)
+    )
     plan = Plan.of(defaults | _without_shorthands(given, defaults))
-    if ways := head_ways(plan.method):
+    if ways := plan.head_ways:
         # A head suits one kind of task, so it is validated on the kind that it is trained on.
         alike = {"k_train": ways, "k_val": ways, "n_val": plan.training.n_train}
-        defaults |= alike | head_defaults(plan.method)
+        defaults |= alike | head_defaults(ways)
     return _in_equal_shards(Plan.of(defaults | _without_shorthands(given, defaults)), given)
-
-
-def _squares_distances(plan: Plan) -> bool:
-    return plan.training.method == "mahalanobis" or getattr(plan.method, "distance", "") == "l2"
 
 
 def _in_equal_shards(plan: Plan, given: Mapping[str, Any]) -> Plan:
@@ -90,9 +96,10 @@ def require_room(plan: Plan, image_size: int) -> None:
     if backbone.freeze and not options.distortion:
         return  # It sees one image at a time.
     images = options.meta_batch_size // options.shards * options.train_shape.size
-    each = _ACTIVATIONS_A_PIXEL.get(backbone.backbone, backbone.width)
-    if (values := images * image_size**2 * each) > MAX_ACTIVATIONS:
-        width = "--width, " if backbone.backbone == "conv4" else ""
+    each = backbone.part.activations
+    values = images * image_size**2 * (each(backbone.chosen) if callable(each) else each)
+    if values > MAX_ACTIVATIONS:
+        width = "--width, " if hasattr(backbone.chosen, "width") else ""
         raise FewShotError(
             f"A pass over {images:,} images of {image_size}×{image_size} has about {values:,} "
             f"activations, past the limit of {MAX_ACTIVATIONS:,}. Lower --image-size, {width}"
@@ -103,8 +110,9 @@ def require_room(plan: Plan, image_size: int) -> None:
 def fixed_settings(plan: Plan, given: Mapping[str, Any]) -> set[str]:
     """The settings that must not shrink to fit the data."""
     fixed = set(_without_shorthands(given, plan.values()))
-    if head_ways(plan.method):  # Outputs that training left out would be of no use later.
-        fixed |= {"k_train", "k_val", "k_test"} if "k" in given else {"k_train"}
+    if ways_option := METHODS[plan.training.method].build.ways_option:
+        # Outputs that training left out would be of no use later.
+        fixed |= {"k_train", "k_val", "k_test"} if ways_option in given else {"k_train"}
     return fixed
 
 
@@ -112,6 +120,9 @@ def resumed_plan(stored: Plan, given: Mapping[str, Any]) -> Plan:
     """The `stored` settings. Those `given` must agree with them, though the epochs may change."""
     before = stored.values()
     asked = _without_shorthands(given, before)
+    if not any(asked.get(part, before[part]) != before[part] for part in ("method", "backbone")):
+        typed = Plan.of(before | asked).values()
+        asked = {name: typed[name] for name in asked}
     free = () if stored.training.schedule_depends_on_total else ("epochs",)
     changes = {
         name: f"{flag_name(name)} was {before[name]} and is now {value}"

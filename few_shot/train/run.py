@@ -6,27 +6,22 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from few_shot.backbones import PRETRAINED
 from few_shot.callbacks import Callback, VisualDLLogger
 from few_shot.checkpoints.model import new_model
-from few_shot.core.learner import MetricLearner
+from few_shot.core.registry import METHODS
 from few_shot.core.runtime import on_gpu
 from few_shot.errors import FewShotError
 from few_shot.eval.trial import Trial
-from few_shot.methods import METHODS
 from few_shot.storage import write_atomically
+from few_shot.train.callbacks import RunKeeper, RunRestorer, Validation, steering_callbacks
 from few_shot.train.episodes import TrainingEpisodes
-from few_shot.train.folder import RunFolder
-from few_shot.train.keeper import RunKeeper, RunRestorer
+from few_shot.train.flags import Outputs
+from few_shot.train.folder import RunFolder, RunState
 from few_shot.train.loop import fit
 from few_shot.train.optimiser import new_optimiser
-from few_shot.train.options import Outputs
 from few_shot.train.ranks import AverageLogs, Ranks
-from few_shot.train.schedules import steering_callbacks
 from few_shot.train.start import Parts, new_run, resumed_run
-from few_shot.train.state import RunState
 from few_shot.train.steps import accuracy, episode_step, with_labels
-from few_shot.train.validation import Validation
 
 _log = logging.getLogger(__name__)
 
@@ -90,11 +85,10 @@ class _Run:
             )
         # A run with a history has all of its weights, and fetches none.
         model = new_model(state.card, None if state.history else options.seed, options.dtype)
-        if options.init or state.card.backbone.backbone in PRETRAINED:
+        if options.init or state.card.backbone.part.published:
             model.learner.mark_pretrained()
         model.learner.require_ways(max(options.k_train, options.k_val))
-        compares = isinstance(model.learner, MetricLearner) and not model.learner.pretrains
-        if options.take_turns and not compares:
+        if options.take_turns and not model.learner.takes_turns:
             raise FewShotError(
                 f"--take-turns is for methods that compare features, not for {options.method}. "
                 "Leave it out."
@@ -103,7 +97,7 @@ class _Run:
         if not state.history:
             self._learner.load_weights(self._learner.weights() | state.weights)
         self._episodes = TrainingEpisodes(parts["train"], options, context.ranks, model.learner)
-        self._validation = Validation(parts["val"], options)
+        self._validation = Validation(parts["val"], options, model.learner)
         self._trial = Trial(model, parts["test"], state.plan.test)
 
     def train(self, writers: list[Callback]) -> None:

@@ -1,26 +1,30 @@
 """The state and the classes of a run, before its first step."""
 
+import logging
 import os
 import shlex
 from collections.abc import Container, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.loading import load_model
-from few_shot.checkpoints.model import new_model
+from few_shot.checkpoints.model import Model, new_model
+from few_shot.core.registry import METHODS
 from few_shot.datasets.catalogue import DATASETS, find_source, load_splits
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.episode_fit import fit_episodes
 from few_shot.datasets.splits import PARTS, Splits
 from few_shot.datasets.summary import report_parts
 from few_shot.errors import FewShotError
-from few_shot.methods import METHODS, for_training
 from few_shot.options import flag_name
-from few_shot.train.options import TrainOptions
+from few_shot.train.flags import TrainOptions
+from few_shot.train.folder import RunState
 from few_shot.train.plan import Plan, fixed_settings, new_plan, require_room, resumed_plan
-from few_shot.train.state import RunState
-from few_shot.train.warm_start import borrow_backbone, require_same_backbone
+
+_log = logging.getLogger(__name__)
 
 Parts = dict[str, ClassSet]
 Folder = str | os.PathLike[str] | None
@@ -30,9 +34,12 @@ def new_run(given: Mapping[str, Any], data: Folder) -> tuple[RunState, Parts]:
     usual = find_source(TrainOptions.pick(given).dataset).default_settings
     plan = new_plan(given, photos=usual.style != "glyph")
     options = plan.training
-    images = replace(usual, size=options.image_size or plan.backbone.usual_size(usual.size))
+    if (published := plan.backbone.part.published) and usual.style != "glyph":
+        usual = published.images
+    images = replace(usual, size=options.image_size or usual.size)
+    sized_for = METHODS[options.method].build.sized_for
     require_room(plan, images.size)
-    card = Card(options.method, for_training(plan.method, 1), plan.backbone, images)
+    card = Card(options.method, sized_for(plan.method, 1), plan.backbone, images)
     _require_trainable(card)
     source = load_model(options.init, dtype=None) if options.init else None
     if source:
@@ -53,7 +60,7 @@ def new_run(given: Mapping[str, Any], data: Folder) -> tuple[RunState, Parts]:
     flags = [str(word) for name, value in given.items() for word in (flag_name(name), value)]
     card = replace(
         card,
-        options=for_training(plan.method, len(parts["train"]) * (2 if options.mirrors else 1)),
+        options=sized_for(plan.method, len(parts["train"]) * (2 if options.mirrors else 1)),
         images=splits.settings,
         dataset=splits.dataset,
         split=options.split,
@@ -109,3 +116,39 @@ def _require_trainable(card: Card) -> None:
             "--freeze out, or skip training: `few-shot eval` and `few-shot predict` take a "
             f"pretrained backbone's name as MODEL, with --method {card.method}."
         )
+
+
+def require_same_backbone(model: str, theirs: Card, ours: Card) -> None:
+    alike = replace(theirs.backbone, freeze=ours.backbone.freeze)
+    if (alike, theirs.images.channels) != (ours.backbone, ours.images.channels):
+        raise FewShotError(
+            f"--init {model} has {theirs.backbone} for {theirs.images.channels}-channel images, "
+            f"and this run has {ours.backbone} for {ours.images.channels}. "
+            "Give the same --backbone and --width, or start from another model."
+        )
+
+
+def borrow_backbone(
+    model: str, source: Model, card: Card, parts: Mapping[str, ClassSet]
+) -> tuple[Card, dict[str, np.ndarray]]:
+    """`card`, with the classes that `source` has seen among its own, and `source`'s backbone."""
+    _require_unseen(model, source.card, parts)
+    seen = tuple(sorted({*card.trained_on, *source.card.trained_on}))
+    weights = source.learner.weights()
+    backbone = {name: array for name, array in weights.items() if name.startswith("encoder.")}
+    return replace(card, trained_on=seen), backbone
+
+
+def _require_unseen(model: str, card: Card, parts: Mapping[str, ClassSet]) -> None:
+    if not card.trained_on:
+        _log.warning(
+            f"{model} does not list the classes that it was trained on. If they include this "
+            "run's validation or test classes, the scores will be too high."
+        )
+    for part, title in ("val", "validation"), ("test", "test"):
+        if seen := sorted(set(card.trained_on).intersection(parts[part].origins)):
+            raise FewShotError(
+                f"--init {model} was trained on {len(seen)} of this run's {title} classes, such "
+                f"as {seen[0]}, so the scores would be too high. Start from another model, or "
+                f"use that model's own classes: --dataset {card.dataset} --split {card.split}."
+            )

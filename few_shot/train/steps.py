@@ -1,6 +1,7 @@
 """One step of a run, in the forms that `fit` takes."""
 
 import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from paddle.optimizer import Optimizer
 
 from few_shot.core.episode import Episode
 from few_shot.core.learner import Learner, MetricLearner
+from few_shot.core.weights import stored_tensors
+from few_shot.errors import FewShotError
 from few_shot.metrics import categorical_accuracy
 from few_shot.ops.losses import cross_entropy
-from few_shot.train.options import TrainOptions
+from few_shot.train.flags import TrainOptions
 from few_shot.train.ranks import Ranks
-from few_shot.train.shards import backward_in_shards
 
 
 def with_labels(episode: Episode) -> tuple[Episode, Tensor]:
@@ -39,6 +41,11 @@ def episode_step(
     else:
         loss, logits = loss_of(episode)
         loss.backward()
+    if loss.stop_gradient and options.shards == 1:
+        raise FewShotError(
+            f"No gradient reaches the weights from the loss of {options.method}. Train with "
+            f"another method, and give that model --method {options.method}."
+        )
     optimiser.step()
     optimiser.clear_grad(set_to_zero=False)
     # Detached, so that this step's activations are free before the next step makes its own.
@@ -54,7 +61,7 @@ def loss_in_turns(learner: MetricLearner, episode: Episode) -> tuple[Tensor, Ten
     features = learner.embed_episode(episode)
     turns = features.shape[1] // ways
     support, query = (
-        features.index_select(order, 1).reshape([tasks * turns, -1, features.shape[-1]])
+        features.index_select(order, 1).reshape([tasks * turns, -1, *features.shape[2:]])
         for order in _orders_in_turns(ways, shots // ways, turns, paddle.get_device())
     )
     state = learner.summarise(support, episode.support_labels.repeat_interleave(turns, 0))
@@ -75,3 +82,46 @@ def _orders_in_turns(ways: int, shots: int, turns: int, device: str) -> list[Ten
 def accuracy(labels: Tensor, logits: Tensor) -> float:
     """`fit`'s metric: `categorical_accuracy`, under the name of its column in the log."""
     return categorical_accuracy(labels, logits)
+
+
+LossOf = Callable[[Episode], tuple[Tensor, Tensor]]
+
+
+def backward_in_shards(
+    learner: Learner, loss_of: LossOf, episode: Episode, shards: int, ranks: Ranks
+) -> tuple[Tensor, Tensor]:
+    """Leave in `learner` the gradients and running statistics, averaged over all `shards`.
+
+    `episode` holds this rank's tasks. Returns their mean loss and their logits [T,Q,K].
+    """
+    own, stored = shards // ranks.size, stored_tensors(learner)
+    moving = [
+        x
+        for name, x in stored.items()
+        if not (learner.encoder.frozen and name.startswith("encoder."))
+    ]
+    statistics = [x for x in moving if x.stop_gradient and x.is_floating_point()]
+    before = [buffer.clone() for buffer in statistics]
+    changes = [paddle.zeros_like(buffer) for buffer in statistics]
+    losses, logits = [], []
+    for shard in _split(episode, own):
+        loss, answers = loss_of(shard)
+        (loss / own).backward()
+        losses.append(loss.detach())
+        logits.append(answers.detach())
+        for index, (buffer, start) in enumerate(zip(statistics, before, strict=True)):
+            changes[index] += (buffer - start) / own
+            paddle.assign(start, buffer)
+
+    weights = [weight for weight in learner.parameters() if weight.grad is not None]
+    means = ranks.average([*changes, *(weight.grad for weight in weights)])
+    for buffer, change in zip(statistics, means[: len(changes)], strict=True):
+        paddle.assign(buffer + change, buffer)
+    for weight, gradient in zip(weights, means[len(changes) :], strict=True):
+        weight.grad = gradient
+    return paddle.stack(losses).mean(), paddle.concat(logits)
+
+
+def _split(episode: Episode, parts: int) -> Iterator[Episode]:
+    columns = ([field] * parts if field is None else field.split(parts) for field in episode)
+    return (type(episode)(*fields) for fields in zip(*columns, strict=True))

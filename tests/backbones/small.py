@@ -2,10 +2,10 @@ import numpy as np
 import paddle
 import safetensors.numpy
 
-from few_shot.backbones import BackboneOptions
 from few_shot.checkpoints import Card
+from few_shot.core.registry import METHODS
 from few_shot.datasets.images import ImageSettings
-from few_shot.methods import method_options
+from few_shot.methods import BackboneOptions
 
 SMALL = {
     "resnet12": {"widths": (32, 64, 32, 64)},
@@ -26,19 +26,21 @@ BACKBONES = {
 
 def card_of(backbone, method="proto", **options):
     chosen, size = BACKBONES[backbone]
-    return Card(method, method_options(method, options), chosen, ImageSettings("photo", size, 3))
+    return Card(
+        method, METHODS.options_for(method, options), chosen, ImageSettings("photo", size, 3)
+    )
 
 
 def noise(*shape, seed=0):
     return paddle.to_tensor(np.random.default_rng(seed).standard_normal(shape, np.float32))
 
 
-def write_published(network, folder):
+def write_published(network, key, folder):
     rng, tensors = np.random.default_rng(0), {}
     for name, weight in network.state_dict().items():
         spread = np.prod(weight.shape[1:]) ** -0.5 if weight.ndim > 1 else 0.1
         is_factor = weight.ndim == 1 and name.endswith(("weight", "running_var"))
         array = rng.normal(is_factor, spread, weight.shape)
-        tensors[network.published_name(name)] = array.astype(np.float32)
+        tensors[key(name)] = array.astype(np.float32)
     folder.mkdir(parents=True)
     safetensors.numpy.save_file(tensors, folder / "model.safetensors")

@@ -7,12 +7,12 @@ import paddle
 import pytest
 
 from few_shot import FewShotError, ops
-from few_shot.backbones import BackboneOptions
 from few_shot.checkpoints import load_model, new_model, save_model
 from few_shot.core.episode import Episode
+from few_shot.core.registry import METHODS
 from few_shot.datasets.images import ImageSettings
 from few_shot.export import export_model
-from few_shot.methods import METHODS
+from few_shot.methods import BackboneOptions
 from few_shot.predict import Classifier
 from tests.backbones.small import BACKBONES, card_of, noise
 
@@ -75,9 +75,9 @@ def test_a_broken_weight_gives_no_plausible_features(backbone):
     card = card_of(backbone)
     learner = new_model(card).learner
     learner.eval()
-    weights = learner.weights()
-    next(iter(weights.values())).flat[0] = np.nan
-    learner.load_weights(weights)
+    broken = learner.parameters()[0].numpy()
+    broken.flat[0] = np.nan
+    learner.parameters()[0].set_value(broken)
     with paddle.no_grad():
         assert np.isnan(learner.embed(noise(2, *card.images.shape)).numpy()).any(1).all()
 
@@ -133,19 +133,19 @@ def test_conv4s_options_are_refused_elsewhere(option):
         BackboneOptions("resnet12", **option)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("format", ["onnx", "paddle"])
+EXPORTED = ["group proto", "resnet12 maml", "resnet18 baseline", "dinov2 maml", "dinov2 baseline"]
+QUICK = ["dinov2 baseline onnx", "resnet18 baseline paddle"]
+
+
 @pytest.mark.parametrize(
-    ("backbone", "method"),
+    "case",
     [
-        ("group", "proto"),
-        ("resnet12", "maml"),
-        ("resnet18", "baseline"),
-        ("dinov2", "maml"),
-        ("dinov2", "baseline"),
+        pytest.param(case, marks=() if case in QUICK else pytest.mark.slow)
+        for case in (f"{pair} {format}" for pair in EXPORTED for format in ("onnx", "paddle"))
     ],
 )
-def test_a_classifier_exports(backbone, method, format, tmp_path):
+def test_a_classifier_exports(case, tmp_path):
+    backbone, method, format = case.split()
     if format == "onnx":
         pytest.importorskip("paddle2onnx")
     model = new_model(card_of(backbone, method, **GENTLE.get(method, {})))

@@ -9,10 +9,10 @@ import pytest
 import safetensors.numpy
 
 from few_shot import FewShotError, ops
-from few_shot.backbones import PRETRAINED
 from few_shot.checkpoints import load_model, new_model
+from few_shot.checkpoints.published import pretrained_backbones
+from few_shot.core.registry import METHODS
 from few_shot.datasets.images import normalise
-from few_shot.methods import METHODS
 from few_shot.predict.__main__ import main as predict
 from tests.backbones.small import card_of, noise
 from tests.predict.conftest import support  # noqa: F401
@@ -36,11 +36,11 @@ def test_features_match_those_of_the_publishers_code(shared, pretrained, kernels
     assert abs(features - expected).max() < 1e-4 * abs(expected).max()
 
 
-@pytest.mark.parametrize("name", PRETRAINED)
+@pytest.mark.parametrize("name", pretrained_backbones())
 def test_offline_the_error_says_what_to_get_and_where_to_put_it(name, offline, tmp_path):
     with pytest.raises(FewShotError) as error:
         load_model(name)
-    repository, revision, _ = PRETRAINED[name]
+    repository, revision, *_ = pretrained_backbones()[name]
     assert f"{repository}/resolve/{revision}/model.safetensors" in str(error.value)
     assert str(tmp_path / "backbones" / name / "model.safetensors") in str(error.value)
 
@@ -49,7 +49,7 @@ def test_a_name_a_folder_and_a_file_give_one_model(small, offline):
     folder = small / "resnet18"
     first, *others = map(load_model, ("resnet18", folder, folder / "model.safetensors"))
     assert first.card.method == "baseline"
-    assert first.card.options.temperature == PRETRAINED["resnet18"].temperature
+    assert first.card.options.temperature == 0.145
     published = safetensors.numpy.load_file(folder / "model.safetensors")
     np.testing.assert_equal(
         first.learner.weights()["encoder.0.0.0.weight"], published["conv1.weight"]
@@ -83,9 +83,9 @@ def test_a_head_that_needs_training_is_refused_before_any_download(offline, meth
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"bn1.weight": np.ones(3, np.float32)}, "bn1.weight is missing, misshapen"),
-        ({"bn1.bias": np.full(32, np.nan, np.float32)}, "bn1.bias .* not finite"),
-        ({"layer1.2.bn1.bias": np.ones(32, np.float32)}, "another network than resnet18"),
+        ({"bn1.weight": np.ones(3, np.float32)}, "bn1.weight has the shape"),
+        ({"bn1.bias": np.full(32, np.nan, np.float32)}, "bn1.bias holds NaN"),
+        ({"layer1.2.bn1.bias": np.ones(32, np.float32)}, "layer1.2.bn1.bias is not expected"),
     ],
 )
 def test_the_wrong_weights_are_refused(small, change, message):

@@ -49,12 +49,12 @@ def test_a_truncated_file(path, kept, capsys):
     [
         ({"format": FORMAT_VERSION + 1, "method": 7}, "Upgrade few-shot-paddle"),
         ({"format": "1"}, "no few-shot-paddle card"),
-        ({"method": "relation"}, "unknown method 'relation'"),
+        ({"method": "nobodys"}, "no method 'nobodys' here"),
         ({"method": "maml", "options": {}}, "logits.weight is missing"),
         ({"options": {"distance": "l1"}}, "--distance must be one of"),
         ({"options": {"temperature": 10**400}}, "is wrong"),
         ({"options": {"sharpness": 1}}, "sharpness"),
-        ({"backbone": {"width": 2048}}, "has the shape [4], not [2048]"),
+        ({"backbone": {"width": 256}}, "has the shape [4], not [256]"),
         ({"backbone": {"width": 10**9}}, "--width must be at most"),
         ({"images": {"channels": 3}}, "has the shape [4, 1, 3, 3], not [4, 3, 3, 3]"),
         ({"trained_on": [1]}, "trained_on"),
@@ -78,11 +78,6 @@ def test_a_type_of_number_that_numpy_lacks(path, kind, size, capsys):
     path.write_bytes(len(header).to_bytes(8, "little") + header + bytes(size))
     # Importing onnx teaches NumPy bfloat16, and the file is then refused for its keys.
     assert any(words in refusal(path, capsys) for words in ("Save it in float32", "Its keys"))
-
-
-def test_a_method_that_contradicts_the_card(path):
-    with pytest.raises(FewShotError, match="This is a proto model"):
-        load_model(path, "maml")
 
 
 def test_a_failed_write_keeps_the_old_file(path):

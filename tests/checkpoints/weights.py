@@ -1,14 +1,15 @@
 """Small models, and comparing their weights."""
 
 from few_shot.checkpoints import Card
+from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings
-from few_shot.methods import BackboneOptions, method_options
+from few_shot.methods import BackboneOptions
 from few_shot.parity.samples import seeded_model
 
 
 def small_model(method="proto", width=4, size=28, **options):
     backbone, images = BackboneOptions(width=width), ImageSettings(size=size)
-    return seeded_model(Card(method, method_options(method, options), backbone, images))
+    return seeded_model(Card(method, METHODS.options_for(method, options), backbone, images))
 
 
 def assert_same_bits(found, wanted):

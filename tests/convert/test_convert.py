@@ -9,7 +9,7 @@ import pytest
 from few_shot.__main__ import main
 from few_shot.checkpoints import Card, load_model, new_model, save_model
 from few_shot.convert import convert
-from few_shot.methods import METHODS, method_options
+from few_shot.core.registry import METHODS
 from few_shot.models import FewShotClassifier, MatchingNetwork, get_few_shot_encoder
 from tests.checkpoints.weights import assert_same_bits, small_model
 
@@ -77,7 +77,7 @@ def test_a_learnt_scale_does_not_spoil_a_strict_load(torch, tmp_path, caplog):
     ],
 )
 def test_a_pdparams_file_fills_the_references_network(method, options, network, tmp_path):
-    model, network = new_model(Card(method, method_options(method, options))), network()
+    model, network = new_model(Card(method, METHODS.options_for(method, options))), network()
     save_model(model, path := tmp_path / "model.pdparams")
     assert network.set_state_dict(paddle.load(str(path))) == ([], [])
     paddle.save(network.state_dict(), str(path))

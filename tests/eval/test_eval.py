@@ -9,20 +9,24 @@ from few_shot import FewShotError
 from few_shot.checkpoints import Card, new_model, save_model
 from few_shot.core import Episode
 from few_shot.core.drawing import EpisodeDrawer, EpisodeShape
+from few_shot.core.features import Features
+from few_shot.core.registry import METHODS
 from few_shot.core.scoring import score_episodes
 from few_shot.datasets import load_splits
 from few_shot.eval import evaluate_model
 from few_shot.eval.__main__ import main
-from few_shot.eval.options import EvalOptions
+from few_shot.eval.protocol import EvalOptions
 from few_shot.eval.trial import Trial
-from few_shot.methods import BackboneOptions, method_options
+from few_shot.methods import BackboneOptions
 from few_shot.metrics import half_width_95
 
 
 def untrained(method="proto", dtype="float32", card=None, **options):
     fields = {"dataset": "glyphs", "split": "standard", **(card or {})}
     backbone = BackboneOptions(width=4)
-    return new_model(Card(method, method_options(method, options), backbone, **fields), 0, dtype)
+    return new_model(
+        Card(method, METHODS.options_for(method, options), backbone, **fields), 0, dtype
+    )
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +48,12 @@ def model_file(tmp_path):
     [("proto", {"temperature": 1e-3}), ("matching", {"fce": True}), ("maml", {"k": 3})],
 )
 def test_batched_scores_equal_those_of_single_episodes(classes, monkeypatch, method, options):
-    monkeypatch.setattr("few_shot.core.scoring._PIXELS_A_BATCH", 25 * 28 * 28)
+    monkeypatch.setattr("few_shot.core.features._PIXELS_A_BATCH", 25 * 28 * 28)
     monkeypatch.setattr("few_shot.core.scoring._FEATURES_A_BATCH", 200)
     learner, shape = untrained(method, "float64", **options).learner, EpisodeShape(2, 3, 2)
     episodes = EpisodeDrawer(classes.counts, shape).draw(np.random.default_rng(0), 5)
     before = learner.weights()
-    scores = score_episodes(learner, classes, episodes, shape)
+    scores = score_episodes(Features(learner, classes), episodes, shape)
     assert learner.training
     assert all(np.array_equal(x, before[name]) for name, x in learner.weights().items())
 
@@ -68,8 +72,17 @@ def test_each_image_is_embedded_once(classes):
     embedded = []
     learner.encoder.register_forward_pre_hook(lambda _, inputs: embedded.append(len(inputs[0])))
     episodes = EpisodeDrawer(few.counts, shape).draw(np.random.default_rng(0), 200)
-    score_episodes(learner, few, episodes, shape)
+    score_episodes(Features(learner, few), episodes, shape)
     assert sum(embedded) == 6 * 20
+
+
+def test_features_past_the_limit_of_memory_are_computed_again(classes, monkeypatch):
+    learner, shape = untrained().learner, EpisodeShape(1, 5, 5)
+    episodes = EpisodeDrawer(classes.counts, shape).draw(np.random.default_rng(0), 3)
+    expected = score_episodes(Features(learner, classes), episodes, shape).query_losses
+    monkeypatch.setattr("few_shot.core.features._MOST_BYTES_KEPT", 1)
+    found = score_episodes(Features(learner, classes, batch=40), episodes, shape).query_losses
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
 def test_the_command_prints_the_whole_protocol(model_file, capsys):

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from few_shot.checkpoints import Card
+from few_shot.checkpoints import Card, Model
 from few_shot.datasets import ImageSettings, prepare_image
 from few_shot.datasets.files import list_images
 from few_shot.datasets.images import STYLES
 from few_shot.export.__main__ import main
-from few_shot.export.card import describe
-from few_shot.export.signatures import SIGNATURES
+from few_shot.export.graphs import describe
+from few_shot.export.targets import SIGNATURES
 from few_shot.methods import ProtoOptions
 from few_shot.predict import Classifier
 from tests.export.agreement import in_both_formats
@@ -82,7 +82,7 @@ def test_an_onnx_graph_names_its_axes_and_loads_quietly(onnx_extra, model_file, 
 
 def assert_prepared_alike(prepare, files, settings, invert):
     graph = SimpleNamespace(name="", classes=None, signature=SIGNATURES["encoder"], shape=list)
-    card = describe(graph, Card("proto", ProtoOptions(), images=settings), invert)
+    card = describe(graph, Model(None, Card("proto", ProtoOptions(), images=settings)), invert)
     for file in files:
         actual, expected = prepare(file, card["images"]), prepare_image(file, settings, invert)
         np.testing.assert_array_equal(actual, expected, str(file), strict=True)

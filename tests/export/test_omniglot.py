@@ -5,9 +5,9 @@ import zipfile
 import pytest
 
 from few_shot.checkpoints import Card, load_model, new_model
+from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings
 from few_shot.export import export_model
-from few_shot.methods import METHODS
 from few_shot.predict import Classifier
 from tests.export.agreement import difference
 

@@ -5,12 +5,11 @@ import paddle
 import pytest
 
 from few_shot import FewShotError
-from few_shot.baseline import Baseline
 from few_shot.checkpoints import Card, new_model
-from few_shot.fedsnet import FEDSNet
-from few_shot.mahalanobis import Mahalanobis
 from few_shot.methods import BaselineOptions, FEDSNetOptions, MahalanobisOptions
-from few_shot.models.frequency import FrequencyGate
+from few_shot.methods.baseline import Baseline
+from few_shot.methods.fedsnet import FEDSNet, FrequencyGate
+from few_shot.methods.mahalanobis import Mahalanobis
 
 LABELS = np.array([1, 0, 2, 1, 1, 2, 0, 1])
 

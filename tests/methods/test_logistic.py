@@ -4,9 +4,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from few_shot.baseline import Baseline
 from few_shot.core.logistic import best_temperature
 from few_shot.methods import BaselineOptions
+from few_shot.methods.baseline import Baseline
 
 
 def head(**options):

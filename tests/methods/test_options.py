@@ -11,9 +11,10 @@ import pytest
 from few_shot import FewShotError
 from few_shot.checkpoints import Card, new_model
 from few_shot.core import Episode
+from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings
 from few_shot.matching import MatchingNet
-from few_shot.methods import METHODS, BackboneOptions, MAMLOptions, MatchingOptions, ProtoOptions
+from few_shot.methods import BackboneOptions, MAMLOptions, MatchingOptions, ProtoOptions
 from few_shot.options import flag_name
 from few_shot.proto import ProtoNet
 

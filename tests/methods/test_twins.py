@@ -3,8 +3,9 @@ import paddle
 import pytest
 
 from few_shot.checkpoints import Card
+from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings
-from few_shot.methods import METHODS, BackboneOptions
+from few_shot.methods import BackboneOptions
 from few_shot.parity.samples import seeded_model, seeded_sample
 
 torch = pytest.importorskip("torch", reason="torch is missing: install the parity extra")

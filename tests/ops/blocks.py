@@ -4,7 +4,7 @@ import numpy as np
 import paddle
 
 from few_shot import ops
-from few_shot.ops.types import Block, Moments
+from few_shot.ops.stock import Block, Moments
 
 PATHS = {"kernels": ("auto", "float32"), "stock": ("stock", "float64")}
 

@@ -121,7 +121,7 @@ def test_a_processor_without_wide_vectors():
 def test_only_the_first_run_compiles_and_a_damaged_cache_is_rebuilt(tmp_path):
     script = """
 import logging, paddle
-from few_shot.models.conv4 import ConvBlock
+from few_shot.backbones.conv4 import ConvBlock
 logging.getLogger("few_shot").setLevel("INFO")
 paddle.seed(0)
 print(ConvBlock(1, 32)(paddle.rand([2, 1, 8, 8])).sum().item())

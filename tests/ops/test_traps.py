@@ -5,7 +5,7 @@ import paddle
 import pytest
 
 from few_shot import ops
-from few_shot.models.conv4 import Conv4, ConvBlock
+from few_shot.backbones.conv4 import Conv4, ConvBlock
 from few_shot.ops import stock
 from few_shot.ops.losses import cross_entropy
 

@@ -7,7 +7,7 @@ pytest.importorskip("torch", reason='parity needs: pip install ".[parity]"')
 from few_shot.__main__ import main
 from few_shot.checkpoints import save_model
 from few_shot.checkpoints.published import published_models
-from few_shot.methods import METHODS
+from few_shot.core.registry import METHODS
 from few_shot.ops import stock
 from tests.checkpoints.weights import small_model
 

@@ -8,7 +8,6 @@ pytest.importorskip("torch", reason='parity needs: pip install ".[parity]"')
 import torch
 
 from few_shot.checkpoints import load_model
-from few_shot.methods import DISTANCES
 from few_shot.ops import fused
 from few_shot.parity.learners import check_pair
 from tests.parity.make_files import FILES, NETWORKS, write_pair
@@ -19,7 +18,7 @@ CASES = [
     *(
         (name, shots, {"distance": distance})
         for name in ("proto_grey", "matching_grey")
-        for distance in DISTANCES
+        for distance in ("l2", "cosine", "dot")
         for shots in (ONE_SHOT, SEVERAL_SHOTS)
     ),
     ("proto_colour", ONE_SHOT, {}),

@@ -7,9 +7,9 @@ pytest.importorskip("torch", reason='parity needs: pip install ".[parity]"')
 
 import torch
 
+from few_shot.backbones._weights import BatchNormWeights
 from few_shot.checkpoints import load_model, save_model
 from few_shot.checkpoints.layouts import Layout
-from few_shot.models.layers import BatchNormWeights
 from few_shot.ops import fused, stock
 from few_shot.parity import check_model, learners
 from few_shot.parity.learners import check_pair

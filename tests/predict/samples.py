@@ -5,10 +5,11 @@ import csv
 import numpy as np
 import paddle
 
+from few_shot.backbones._weights import BatchNormWeights
 from few_shot.checkpoints import Card, new_model
+from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings, draw_glyph, prepare_image
-from few_shot.methods import METHODS, BackboneOptions
-from few_shot.models.layers import BatchNormWeights
+from few_shot.methods import BackboneOptions
 
 # In sorted order, with unequal shots.
 SHOTS = {"=1+1": 2, "alpha beta": 1, "Ωμέγα": 3, "汉字": 2}

@@ -9,10 +9,11 @@ import pytest
 from PIL import Image, ImageOps
 
 from few_shot import FewShotError
+from few_shot.core import features
 from few_shot.core.episode import Episode
+from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings, draw_glyph, prepare_image
-from few_shot.methods import METHODS
-from few_shot.predict import Classifier, inference
+from few_shot.predict import Classifier
 from tests.predict.samples import CLASSES, SHOTS, save, small_model, write_queries, write_support
 
 VARIANTS = [
@@ -44,7 +45,7 @@ def test_three_lines(model_file, support):
 
 @every_variant
 def test_answers_are_those_of_an_inductive_episode(method, options, support, queries, monkeypatch):
-    monkeypatch.setattr(inference, "batch_size", lambda side: 3)
+    monkeypatch.setattr(features, "batch_size", lambda side: 3)
     model = small_model(method, **options)
     answers = Classifier(model).fit(support).predict_proba(queries)
 
@@ -116,7 +117,7 @@ def test_numbers_stay_numbers(model_file):
 
 
 def test_an_endless_stream_through_one_buffer(model_file, support, queries, monkeypatch):
-    monkeypatch.setattr(inference, "batch_size", lambda side: 3)
+    monkeypatch.setattr(features, "batch_size", lambda side: 3)
     classifier, frame, taken = (
         Classifier(model_file).fit(support),
         np.empty((105, 105), "uint8"),

@@ -9,8 +9,7 @@ import pytest
 from few_shot import FewShotError
 from few_shot.datasets import draw_glyph
 from few_shot.predict import Classifier, leave_one_out
-from few_shot.predict.holdout import _wilson_interval
-from few_shot.predict.holdout_text import describe_leave_one_out
+from few_shot.predict.holdout import _wilson_interval, describe_leave_one_out
 from tests.predict.samples import small_model, write_support
 from tests.predict.test_classifier import every_variant, files_of
 

@@ -21,8 +21,8 @@ from few_shot.datasets.splits import Splits
 from few_shot.storage import read_tensors, write_tensors
 from few_shot.train import train
 from few_shot.train.__main__ import main
+from few_shot.train.callbacks import StopSignals
 from few_shot.train.folder import RunFolder
-from few_shot.train.signals import StopSignals
 from tests.train.tiny import TINY, VARIANTS, bits, files, flags, read_log
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="Windows cannot send these signals")

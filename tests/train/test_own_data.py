@@ -10,15 +10,15 @@ import pytest
 from PIL import Image
 
 from few_shot import FewShotError
+from few_shot.backbones.conv4 import Conv4
 from few_shot.checkpoints import load_model
 from few_shot.checkpoints.card import Card
+from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings, load_splits
 from few_shot.eval import evaluate_model
 from few_shot.eval.__main__ import main as eval_main
-from few_shot.methods import METHODS
-from few_shot.models.conv4 import Conv4
 from few_shot.train import episodes, train
-from few_shot.train.options import TrainOptions
+from few_shot.train.flags import TrainOptions
 from few_shot.train.plan import new_plan, require_room
 from tests.train.tiny import bits, read_log
 
@@ -165,8 +165,7 @@ def test_a_frozen_backbone_sees_each_image_once(photos, run, tmp_path, monkeypat
     before, after = (load_model(at).learner.weights() for at in (run[0], tmp_path / "once"))
     assert all((after[name] == array).all() for name, array in before.items())
 
-    for module in "few_shot.train.episodes", "few_shot.core.scoring":
-        monkeypatch.setattr(f"{module}.is_frozen", lambda learner: False)
+    monkeypatch.setattr(METHODS[method].build, "trains_on_features", False)
     train(dataset=photos, out=tmp_path / "anew", augment=False, **settings | {"epochs": 3})
     assert sum(seen) > 200
     for once, anew in zip(read_log(tmp_path / "once"), read_log(tmp_path / "anew"), strict=True):

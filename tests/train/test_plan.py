@@ -1,22 +1,18 @@
 import pytest
 
 from few_shot import FewShotError
-from few_shot.methods import METHODS
-from few_shot.train.plan import Plan, fixed_settings, new_plan, resumed_plan, unknown_settings
-from few_shot.train.recipes import RECIPES
+from few_shot.core.registry import METHODS
+from few_shot.train.plan import Plan, fixed_settings, new_plan, resumed_plan
 
 
 def picked(plan, *names):
     return [plan.values()[name] for name in names]
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_recipes_hold_only_settings_that_take_effect(recipe):
-    for method, entry in RECIPES[recipe].items():
-        assert method in METHODS and not unknown_settings(entry.values | entry.with_many_ways)
-        assert (
-            entry.values.items() <= new_plan({"recipe": recipe, "method": method}).values().items()
-        )
+@pytest.mark.parametrize("method", METHODS)
+def test_recipes_hold_only_settings_that_take_effect(method):
+    for recipe, values in METHODS[method].build.recipes.items():
+        assert values.items() <= new_plan({"recipe": recipe, "method": method}).values().items()
 
 
 def test_no_flags_mean_the_reference_protonet():

@@ -15,7 +15,7 @@ from few_shot.core.episode import Episode
 from few_shot.datasets.images import ImageSettings
 from few_shot.train import ranks, train
 from few_shot.train.plan import new_plan
-from few_shot.train.shards import backward_in_shards
+from few_shot.train.steps import backward_in_shards
 from tests.train.tiny import TINY, VARIANTS, bits, flags, read_log
 
 EXACT = {"dtype": "float64", "epochs": 2, "device": "cpu"}

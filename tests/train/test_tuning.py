@@ -11,19 +11,18 @@ from few_shot.callbacks import Callback
 from few_shot.checkpoints import Card, load_model, new_model, save_model
 from few_shot.checkpoints.model import read_model_file
 from few_shot.core.episode import Episode
+from few_shot.core.registry import METHODS
 from few_shot.datasets.catalogue import load_splits
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.images import ImageSettings
 from few_shot.eval import evaluate_model
 from few_shot.methods import BackboneOptions, ProtoOptions
 from few_shot.train import train
-from few_shot.train.alphabets import AlphabetDrawer
-from few_shot.train.episodes import TrainingEpisodes
+from few_shot.train.episodes import AlphabetDrawer, TrainingEpisodes
+from few_shot.train.flags import TrainOptions
 from few_shot.train.optimiser import new_optimiser
-from few_shot.train.options import TrainOptions
 from few_shot.train.plan import new_plan
 from few_shot.train.ranks import Ranks
-from few_shot.train.recipes import RECIPES
 from few_shot.train.steps import loss_in_turns
 from tests.train.tiny import TINY, bits
 
@@ -155,10 +154,10 @@ def test_weight_decay_shrinks_matrices_only():
         assert np.allclose(array, before[name] * (0.95 if array.ndim > 1 else 1))
 
 
-@pytest.mark.parametrize("method", RECIPES["tuned"])
+@pytest.mark.parametrize("method", METHODS)
 def test_the_tuned_recipe_reaches_the_plan_and_flags_override_it(method):
     values = new_plan({"method": method, "recipe": "tuned", "lr": 0.5}).values()
-    assert (RECIPES["tuned"][method].values | {"lr": 0.5}).items() <= values.items()
+    assert (METHODS[method].build.recipes["tuned"] | {"lr": 0.5}).items() <= values.items()
 
 
 def test_a_tuned_run_resumes_to_the_same_bits(tmp_path):

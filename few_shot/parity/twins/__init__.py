@@ -6,12 +6,12 @@ from typing import Any
 from torch import nn
 
 from few_shot.checkpoints.card import Card
-from few_shot.parity.twins.base import Twin
+from few_shot.errors import FewShotError
+from few_shot.parity.twins.base import Twin, freeze
 from few_shot.parity.twins.baseline import BaselineTwin
 from few_shot.parity.twins.conv4 import conv4
 from few_shot.parity.twins.dinov2 import dinov2
 from few_shot.parity.twins.fedsnet import FEDSNetTwin
-from few_shot.parity.twins.freezing import freeze
 from few_shot.parity.twins.mahalanobis import MahalanobisTwin
 from few_shot.parity.twins.maml import MAMLTwin
 from few_shot.parity.twins.matching import MatchingTwin
@@ -38,6 +38,12 @@ METHOD_TWINS: dict[str, Callable[[nn.Module, int, Any], Twin]] = {
 
 def new_twin(card: Card) -> Twin:
     """An untrained twin, in float64 as the reference runs."""
+    for name, twins in (card.method, METHOD_TWINS), (card.backbone.backbone, BACKBONE_TWINS):
+        if name not in twins:
+            raise FewShotError(
+                f"{name} has no twin in PyTorch here. Compare it with a module of your own, by "
+                "`few_shot.parity.compare`."
+            )
     backbone, features = BACKBONE_TWINS[card.backbone.backbone](card)
     if card.backbone.freeze:
         freeze(backbone)

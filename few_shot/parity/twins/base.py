@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from few_shot.methods import DistanceOptions
+from few_shot.core.learner import DistanceOptions
 
 
 class Tasks(NamedTuple):
@@ -78,3 +78,37 @@ class DistanceTwin(Twin):
         if self.options.learn_scale:
             return -distances * self.network.log_scale.exp()
         return -distances / self.options.temperature
+
+
+class FeatureTwin(Twin):
+    """Its weights have a Learner's names, and it scores one task at a time."""
+
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__(nn.ModuleDict({"encoder": encoder}), encoder)
+
+    def score(self, support: Tensor, labels: Tensor, query: Tensor) -> Tensor:
+        """One task's features [S,F], labels [S] and features [Q,F] -> its scores [Q,K,...]."""
+        raise NotImplementedError
+
+    def features(self, tasks: Tasks) -> Tensor:
+        """[T,S+Q,F]"""
+        images = torch.cat([tasks.support, tasks.query], dim=1)
+        return self.embed(images.flatten(0, 1)).unflatten(0, images.shape[:2])
+
+    def logits(self, tasks: Tasks) -> Tensor:
+        parts = self.features(tasks).tensor_split([tasks.support.shape[1]], dim=1)
+        return torch.stack(list(map(self.score, parts[0], tasks.support_labels, parts[1])))
+
+
+class _FixedBatchNorm(nn.BatchNorm2d):
+    def train(self, mode: bool = True) -> "_FixedBatchNorm":
+        return super().train(False)
+
+
+def freeze(backbone: nn.Module) -> None:
+    """No gradients, and BatchNorm by its running statistics in either mode."""
+    backbone.requires_grad_(False)
+    for module in backbone.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.__class__ = _FixedBatchNorm
+            module.eval()

@@ -5,8 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from few_shot.methods import BaselineOptions
-from few_shot.parity.twins.base import Tasks
-from few_shot.parity.twins.features import FeatureTwin
+from few_shot.parity.twins.base import FeatureTwin, Tasks
 
 
 class BaselineTwin(FeatureTwin):

@@ -5,8 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from few_shot.methods import FEDSNetOptions
-from few_shot.parity.twins.base import DistanceTwin, Tasks
-from few_shot.parity.twins.features import FeatureTwin
+from few_shot.parity.twins.base import DistanceTwin, FeatureTwin, Tasks
 
 
 class FEDSNetTwin(FeatureTwin):

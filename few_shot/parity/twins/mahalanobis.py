@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from few_shot.methods import MahalanobisOptions
-from few_shot.parity.twins.features import FeatureTwin
+from few_shot.parity.twins.base import FeatureTwin
 
 
 class MahalanobisTwin(FeatureTwin):

@@ -1,0 +1,254 @@
+"""The methods and backbones, by name. Listing them imports none, so that `--help` is quick."""
+
+import dataclasses
+import importlib
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_type_hints
+
+from few_shot.errors import FewShotError
+from few_shot.options import KINDS, Options, flag_name, names_in, option, pick
+
+if TYPE_CHECKING:
+    from few_shot.datasets.images import ImageSettings
+
+BuildT = TypeVar("BuildT", bound=Callable[..., Any])
+
+_HOW_TO_REGISTER = {
+    "method": '@few_shot.register_method("mine")\n  class Mine(MetricLearner): ...',
+    "backbone": '@few_shot.register_backbone("mine")\n  def mine(channels, size): return a_layer',
+}
+
+
+class Published(NamedTuple):
+    """A backbone's pretrained weights on the Hugging Face Hub. They make its name a MODEL."""
+
+    repository: str
+    revision: str
+    images: "ImageSettings"
+    heads: Mapping[str, Mapping[str, Any]]  # options that suit it, by method; the default is first
+    key: Callable[[str], str]  # the file's name for a weight of ours
+    telltale: str  # a key that no other backbone's file has
+    unused: str  # a pattern of the keys that the backbone leaves out
+
+
+class Part(NamedTuple):
+    """A method, or a backbone. The last three fields are a backbone's."""
+
+    name: str
+    build: Any
+    options: Any = Options
+    title: str = ""
+    least_size: int = 1
+    activations: float | Callable[[Any], float] = 0
+    published: Published | None = None
+
+    def make(self, *arguments: Any, options: Any) -> Any:
+        return self.build(*arguments, *([] if self.options is Options else [options]))
+
+    @property
+    def source(self) -> str:
+        """Where it is defined, as `--plugin` would name that."""
+        module = sys.modules.get(name := getattr(self.build, "__module__", ""))
+        file = getattr(module, "__file__", None)
+        return Path(file).name if file and not getattr(module, "__package__", None) else name
+
+
+class Registry(Mapping[str, Part]):
+    """A built-in part is the file of its name, and an installed one an entry point."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind, self._package = kind, f"few_shot.{kind}s"
+        files = Path(__file__).parents[1].glob(f"{kind}s/[!_]*.py")
+        self._built_in = {file.stem.replace("_", "-"): file.stem for file in sorted(files)}
+        self._parts: dict[str, Part] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        installed = sorted(entry_points(group=self._package).names)
+        return iter(dict.fromkeys([*self._built_in, *self._parts, *installed]))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, name: object) -> bool:
+        known = [*self._built_in, *self._parts]
+        return name in known or any(name == each for each in self)
+
+    def __getitem__(self, name: str) -> Part:
+        if self.name_of(name) in self._built_in:
+            importlib.import_module(f"{self._package}.{self._built_in[name]}")
+        elif name not in self._parts:
+            point = entry_points(group=self._package)[name]
+            try:
+                loaded = point.load()
+            except (ImportError, AttributeError) as error:
+                raise FewShotError(
+                    f"The {self.kind} {name} is installed as {point.value}, which cannot be "
+                    f"imported ({error}). Install its package again."
+                ) from error
+            if name not in self._parts:
+                raise FewShotError(self.unregistered(loaded))
+        return self._parts[name]
+
+    def outside(self, name: str) -> dict[str, str]:
+        """For a card: where a part that is not built in comes from."""
+        return {} if name in self._built_in else {self.kind: self[name].source}
+
+    def at_hand(self) -> list[Part]:
+        """Without those installed parts that nobody has named."""
+        return [self[name] for name in dict.fromkeys([*self._built_in, *self._parts])]
+
+    def part_of(self, build: object) -> Part | None:
+        return next((part for part in self._parts.values() if part.build is build), None)
+
+    def name_of(self, part: Any) -> str:
+        """The name of a registered class or function; or a name itself, once it is checked."""
+        if not isinstance(part, str):
+            if found := self.part_of(part):
+                return found.name
+            raise FewShotError(self.unregistered(part))
+        if part not in self:
+            raise FewShotError(self.missing(part))
+        return part
+
+    def missing(self, name: str, source: object = None) -> str:
+        return (
+            f"There is no {self.kind} {name!r} here, only {', '.join(self)}. Give the file that "
+            f"registers it{f' ({source!r})' if source else ''} to --plugin, or import it in "
+            "Python, or install its package."
+        )
+
+    def options_for(self, name: str, values: Mapping[str, Any]) -> Any:
+        """The part's options. Each of `values` must be one."""
+        part = self[name]
+        if stray := [each for each in values if each not in names_in(part.options)]:
+            raise FewShotError(self.misplaced(stray[0], name) or self._no_option(stray[0], part))
+        return pick(part.options, values)
+
+    def misplaced(self, option: str, name: str) -> str | None:
+        """What to say if `option` belongs to another part than `name`."""
+        owners = [part.name for part in self.at_hand() if option in names_in(part.options)]
+        if not owners:
+            return None
+        return (
+            f"{flag_name(option)} belongs to --{self.kind} {' and '.join(owners)}, not to {name}. "
+            f"Leave it out, or change the {self.kind}."
+        )
+
+    def adding(self, name: str, options: type | None, **traits: Any) -> Callable[[BuildT], BuildT]:
+        if not isinstance(name, str) or not re.fullmatch(r"\w[\w.+-]*", name):
+            raise FewShotError(
+                f"Give the {self.kind} a name of letters, digits and dashes:\n"
+                f"  {_HOW_TO_REGISTER[self.kind]}"
+            )
+        if options is not None and not _is_storable(options):
+            raise FewShotError(
+                f"The options of {name} must be a dataclass whose fields have defaults, and are of "
+                "the types bool, int, float or str, since flags set them and a card stores them."
+            )
+
+        def add(build: BuildT) -> BuildT:
+            is_layer = hasattr(build, "state_dict") and not isinstance(build, type)
+            if is_layer or (self.kind == "method" and not hasattr(build, "adapt")):
+                raise FewShotError(self.unregistered(build))
+            part = Part(name, build, options or Options, **traits)
+            taken = f"{self._package}.{self._built_in[name]}" if name in self._built_in else None
+            # Its own file may register a name again, as when a notebook's cell is run twice.
+            if (owner := taken or self._parts.get(name, part).source) != part.source:
+                raise FewShotError(f"The {self.kind} {name} exists in {owner}. Use another name.")
+            self._parts[name] = part
+            return build
+
+        return add
+
+    def _no_option(self, option: str, part: Part) -> str:
+        own = ", ".join(map(flag_name, names_in(part.options))) or "none"
+        return f"There is no option {flag_name(option)}. Those of {part.name} are: {own}."
+
+    def unregistered(self, thing: Any) -> str:
+        return (
+            f"{getattr(thing, '__name__', type(thing).__name__)} is not a registered {self.kind}, "
+            "so no model file could say how to build it again. Register it, and use its name:\n"
+            f"  {_HOW_TO_REGISTER[self.kind]}"
+        )
+
+
+def _is_storable(options: Any) -> bool:
+    return dataclasses.is_dataclass(options) and all(
+        get_type_hints(options)[each.name] in KINDS and each.default is not dataclasses.MISSING
+        for each in dataclasses.fields(options)
+    )
+
+
+METHODS, BACKBONES = Registry("method"), Registry("backbone")
+
+
+def register_method(
+    name: str, *, options: type | None = None, title: str | None = None
+) -> Callable[[BuildT], BuildT]:
+    """Decorate a Learner class. It is made with a backbone, and its `options` if it has any."""
+    return METHODS.adding(name, options, title=title or name)
+
+
+def register_backbone(
+    name: str,
+    *,
+    options: type | None = None,
+    title: str | None = None,
+    least_size: int = 1,
+    activations: float | Callable[[Any], float] = 0,
+    published: Published | None = None,
+) -> Callable[[BuildT], BuildT]:
+    """Decorate a function of the images' channels and size, and of its `options` if it has any.
+
+    It returns a new layer from images [N,C,H,W] to vectors [N,F] or maps [N,F,h,w]. `activations`,
+    a number or a function of the options, is about what a training pass keeps for each pixel.
+    """
+    limits = {"least_size": least_size, "activations": activations, "published": published}
+    return BACKBONES.adding(name, options, title=title or name, **limits)
+
+
+@dataclass(frozen=True)
+class BackboneOptions(Options):
+    """A backbone's name and options. Conv4's are fields, and any other backbone's are in `own`."""
+
+    backbone: str = "conv4"
+    width: int = field(default=64, metadata={"flag": False})
+    norm: str = field(default="batch", metadata={"flag": False})
+    freeze: bool = option(False, "keep the backbone's weights and statistics as they are")
+    own: dict = field(default_factory=dict, hash=False, metadata={"flag": False})
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "backbone", name := BACKBONES.name_of(self.backbone))
+        conv4s = {each: getattr(self, each) for each in ("width", "norm")}
+        changed = {each: x for each, x in conv4s.items() if x != getattr(BackboneOptions, each)}
+        own = asdict(BACKBONES.options_for(name, {**self.own, **changed}))
+        fields = (
+            {**own, "own": {}} if name == "conv4" else {"width": 64, "norm": "batch", "own": own}
+        )
+        vars(self).update(fields)
+        super().__post_init__()
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> "BackboneOptions":
+        """From a flat mapping, such as `values` gives."""
+        part = BACKBONES[BACKBONES.name_of(values.get("backbone", cls.backbone))]
+        own = {name: values[name] for name in names_in(part.options) if name in values}
+        fields = {name: values[name] for name in ("width", "norm", "freeze") if name in values}
+        return cls(part.name, **{n: x for n, x in fields.items() if n not in own}, own=own)
+
+    def values(self) -> dict[str, Any]:
+        return {name: x for name, x in asdict(self).items() if name != "own"} | self.own
+
+    @property
+    def part(self) -> Part:
+        return BACKBONES[self.backbone]
+
+    @property
+    def chosen(self) -> Any:
+        """The backbone's own options."""
+        return pick(self.part.options, self.values())

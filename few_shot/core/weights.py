@@ -1,0 +1,54 @@
+"""A layer's weights as arrays, and the one check of arrays against a layer."""
+
+from collections.abc import Callable, Container, Mapping
+
+import numpy as np
+from paddle import Tensor, nn
+
+from few_shot.errors import FewShotError
+
+_FAULTS_SHOWN = 5
+
+
+def stored_tensors(layer: nn.Layer) -> dict[str, Tensor]:
+    """The parameters and running statistics."""
+    # state_dict() lists an LSTM's weights twice, and named_buffers() adds its scratch space.
+    stored, tensors = layer.state_dict(), [*layer.named_parameters(), *layer.named_buffers()]
+    return {name: tensor for name, tensor in tensors if name in stored}
+
+
+def load_weights(
+    layer: nn.Layer,
+    arrays: Mapping[str, np.ndarray],
+    owner: str,
+    remedy: str,
+    key: Callable[[str], str] = str,
+    transposed: Container[str] = (),
+) -> None:
+    """Take all of `arrays`, cast to the layer's dtype, or none of them.
+
+    `key` gives the name in `arrays` of each of the layer's weights, and errors use that name.
+    """
+    tensors = {key(name): (name, tensor) for name, tensor in stored_tensors(layer).items()}
+    faults = [f"{name} is missing" for name in tensors if name not in arrays]
+    for name, array in arrays.items():
+        if name not in tensors:
+            faults.append(f"{name} is not expected")
+            continue
+        ours, tensor = tensors[name]
+        wanted = list(tensor.shape)[:: -1 if ours in transposed else 1]
+        if list(array.shape) != wanted:
+            faults.append(f"{name} has the shape {list(array.shape)}, not {wanted}")
+        elif array.dtype.kind != "f" and tensor.is_floating_point():
+            faults.append(f"{name} has the type {array.dtype}, not a floating-point one")
+        elif not np.isfinite(array).all():
+            faults.append(f"{name} holds NaN or infinity")
+        elif ours.endswith(("running_var", "._variance")) and (array < 0).any():
+            faults.append(f"{name} holds a negative variance")
+    if len(faults) > _FAULTS_SHOWN:
+        faults[_FAULTS_SHOWN:] = [f"and {len(faults) - _FAULTS_SHOWN} more"]
+    if faults:
+        raise FewShotError(f"The weights do not fit {owner}: {'; '.join(faults)}. {remedy}")
+    for name, (ours, tensor) in tensors.items():
+        array = arrays[name].T if ours in transposed else arrays[name]
+        tensor.set_value(np.array(array, tensor.dtype.name.lower(), order="C"))

@@ -1,0 +1,78 @@
+"""The protocol of an evaluation: its settings, and a score under it in words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from few_shot.core.drawing import EpisodeShape
+from few_shot.core.registry import METHODS
+from few_shot.options import Options, option
+from few_shot.settings import MAX_WAYS
+
+
+@dataclass(frozen=True)
+class EvalOptions(Options):
+    dataset: str = option(
+        "omniglot", "omniglot, glyphs, miniImageNet, or a folder or zip (default: the model's own)"
+    )
+    split: str = option(
+        "standard", "standard, vinyals, or all of a folder's classes (default: the model's own)"
+    )
+    part: str = option("test", "the classes to score on (default: test)", choices=("test", "val"))
+    k_test: int = option(5, "ways (default: 5, or a head's own)", minimum=2, maximum=MAX_WAYS)
+    n_test: int = option(1, "shots (default: 1)", minimum=1)
+    q_test: int = option(5, "queries a class (default: 5, or 1 with a head)", minimum=1)
+    episodes: int = option(1000, "how many to score (default: 1000)", minimum=1)
+    seed: int = option(0, "fixes the episodes (default: 0)", minimum=0)
+    within_alphabet: bool = option(
+        False,
+        "the hard protocol: 20 ways from one alphabet, no rotations, examples by one drawer "
+        "and queries by another",
+    )
+
+    @property
+    def shape(self) -> EpisodeShape:
+        return EpisodeShape(self.n_test, self.k_test, self.q_test)
+
+
+def head_ways(method: str, options: Any) -> int | None:
+    """How many classes the method's head tells apart, if that is fixed."""
+    name = METHODS[method].build.ways_option
+    return getattr(options, name) if name else None
+
+
+def head_defaults(ways: int | None) -> dict[str, Any]:
+    """Such a head is tested at that many ways, with one query a class as in MAML's paper."""
+    return {"k_test": ways, "q_test": 1} if ways else {}
+
+
+def describe_score(score: Mapping[str, Any]) -> str:
+    """Two lines: the accuracy with its interval, and the whole protocol."""
+    return _describe(score, f"+/- {score['ci95']:.2%} (95% interval)")
+
+
+def describe_seeds(summary: Mapping[str, Any]) -> str:
+    """A line for each seed, then their mean with the deviation between them, and the protocol."""
+    lines = [
+        f"Seed {run['seed']}: {run['accuracy']:.2%} +/- {run['ci95']:.2%} (95% interval)"
+        for run in summary["runs"]
+    ]
+    spread = f"(mean of {len(lines)} seeds; standard deviation {summary['deviation']:.2%})"
+    return "\n".join([*lines, _describe(summary, spread)])
+
+
+def _describe(score: Mapping[str, Any], spread: str) -> str:
+    protocol = [
+        score["dataset"],
+        f"{score['split']} split",
+        f"{score['part']} classes",
+        *(["within one alphabet"] if score["within_alphabet"] else []),
+        f"{score['queries']} {'query' if score['queries'] == 1 else 'queries'} a class",
+        f"{score['episodes']} episode{'' if score['episodes'] == 1 else 's'}",
+        f"seed {score['seed']}",
+        "transductive" if score["transductive"] else "inductive",
+    ]
+    return (
+        f"{score['ways']}-way {score['shots']}-shot accuracy: {score['accuracy']:.2%} "
+        f"{spread}\nProtocol: {', '.join(protocol)}"
+    )

@@ -1,0 +1,1 @@
+"""The interface of the PyTorch reference, over the rest of the package."""
