@@ -6,8 +6,6 @@ taken afterwards, in order. So neither the number of threads nor their timing ch
 
 import functools
 import os
-import pickle
-import shutil
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,7 +14,6 @@ from typing import Any
 import joblib
 
 from few_shot.kernels import buffers
-from few_shot.kernels.compiler import CACHE_FOLDER
 
 # Waking a thread takes about as long as touching this many values.
 _VALUES_WORTH_A_THREAD = 150_000
@@ -71,7 +68,7 @@ def run(
         _this_thread.sharing = nested or threads > 1
         try:
             for start in starts:
-                _call(kernel, start, min(start + step, items), *args, *own)
+                kernel(start, min(start + step, items), *args, *own)
         finally:
             _this_thread.sharing = nested
 
@@ -83,11 +80,3 @@ def run(
         wait(started)
     for helper in started:
         helper.result()
-
-
-def _call(kernel: Callable[..., None], *args: Any) -> None:
-    try:
-        kernel(*args)
-    except (pickle.UnpicklingError, EOFError):  # Numba met a damaged file in its cache.
-        shutil.rmtree(CACHE_FOLDER, ignore_errors=True)
-        kernel(*args)

@@ -1,4 +1,4 @@
-"""The kernels on other numbers of threads, other processors and a damaged cache."""
+"""The kernels on other numbers of threads, other processors and a cache that fails."""
 
 import os
 import subprocess
@@ -117,20 +117,55 @@ def test_a_processor_without_wide_vectors():
     python("-m", "pytest", "-q", "tests/ops/test_kernels.py", NUMBA_CPU_NAME="generic")
 
 
+def run_a_kernel(cache, before=""):
+    """What a new process says as it runs a small kernel."""
+    script = cache.parent / "kernel.py"
+    if not script.exists():
+        script.write_text("""
+import logging, sys
+import numpy as np
+from few_shot.kernels.compiler import kernel
+
+def count(out):
+    out[0] = 41 + 1
+
+count.__module__ = "few_shot.kernels.probe"
+sys.modules[count.__module__] = sys.modules[__name__]
+logging.basicConfig(level="INFO")
+exec(sys.argv[1])
+kernel(count)(out := np.zeros(1))
+print(out[0])
+""")
+    variables = {"FEW_SHOT_CACHE": str(cache), "NUMBA_CACHE_LOCATOR_CLASSES": ""}
+    said = python(script, before, PYTHONPATH=str(ROOT), **variables)
+    assert said.startswith("42.0")
+    return said
+
+
 @pytest.mark.slow
-def test_only_the_first_run_compiles_and_a_damaged_cache_is_rebuilt(tmp_path):
-    script = """
-import logging, paddle
-from few_shot.backbones.conv4 import ConvBlock
-logging.getLogger("few_shot").setLevel("INFO")
-paddle.seed(0)
-print(ConvBlock(1, 32)(paddle.rand([2, 1, 8, 8])).sum().item())
-"""
-    first, second = (python("-c", script, FEW_SHOT_CACHE=str(tmp_path)) for _ in range(2))
-    assert "Only the first run waits" in first
-    assert "Compiling" not in second
-    for file in tmp_path.rglob("*.nb[ic]"):
+def test_a_kernel_is_compiled_once_and_again_if_its_cache_is_damaged(tmp_path):
+    cache = tmp_path / "cache"
+    first = run_a_kernel(cache)
+    assert "Compiling" in first
+    assert "first run" not in first  # Other work needs other kernels.
+    for file in cache.rglob("*.nb[ic]"):
         file.write_bytes(file.read_bytes()[:40])
-    third = python("-c", script, FEW_SHOT_CACHE=str(tmp_path))
-    assert "Compiling" in third
-    assert first.split()[0] == second.split()[0] == third.split()[0]
+    assert "Compiling" in run_a_kernel(cache)
+    assert "Compiling" not in run_a_kernel(cache)
+
+
+_FULL_DISK = """
+import os
+def replace(*paths):
+    raise OSError(28, "No space left on device")
+os.replace = replace
+"""
+
+
+@pytest.mark.parametrize("fault", ["no folder", "full disk"])
+def test_a_cache_that_cannot_be_written_is_a_warning(tmp_path, fault):
+    if fault == "no folder":
+        (tmp_path / "cache").touch()  # Permissions would not bind root.
+    said = run_a_kernel(tmp_path / "cache", _FULL_DISK * (fault == "full disk"))
+    assert said.count("Set FEW_SHOT_CACHE to a writable folder") == 1
+    assert not list(tmp_path.rglob("*.nb[ic]"))
