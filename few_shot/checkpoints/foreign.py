@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from few_shot.checkpoints.card import Card
+from few_shot.checkpoints.graph_files import is_graph_file
 from few_shot.checkpoints.layouts import Layout
 from few_shot.checkpoints.pdparams import read_pdparams, without_lstm_aliases, write_pdparams
 from few_shot.checkpoints.pth import read_pth, starts_like_pth, write_pth
 from few_shot.checkpoints.state_dict import StateDict, damaged
+from few_shot.errors import FewShotError
 from few_shot.options import flag_name
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,11 @@ def format_to_read(path: Path) -> Format | None:
         raise damaged(path, error) from error
     if start[8:9] == b"{":
         return None
+    if is_graph_file(path):
+        raise FewShotError(
+            f"{path} belongs to an exported graph, which runs in ONNX Runtime or Paddle Inference "
+            "(see docs/deploy.md). Give the model that it was exported from."
+        )
     if starts_like_pth(start):
         return FORMATS[".pth"]
     return FORMATS[".pdparams"] if start.startswith(pickle.PROTO) else foreign_format(path)

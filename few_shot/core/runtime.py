@@ -1,13 +1,15 @@
 """Where and how a command computes. None of this is part of a model or of a run's settings."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from few_shot.errors import FewShotError
 from few_shot.options import Options, option
 from few_shot.settings import MAX_THREADS
 
+_DETERMINISTIC = "FLAGS_cudnn_deterministic"
 _NO_GPU_BUILD = (
     "--device gpu needs Paddle's GPU build, and this is its CPU build. Only one may be installed: "
     "run `pip uninstall paddlepaddle`, then `pip install paddlepaddle-gpu==3.3.1 -i "
@@ -24,6 +26,34 @@ def on_gpu() -> bool:
     import paddle
 
     return paddle.get_device().startswith("gpu")
+
+
+@contextmanager
+def _gpu_flags(**flags: bool) -> Iterator[None]:
+    """Paddle's flags inside the block, but for those that this build lacks, as a CPU's does."""
+    import paddle
+
+    with ExitStack() as stack:
+        for name, value in flags.items():
+            with suppress(ValueError):
+                stack.callback(paddle.set_flags, paddle.get_flags(name))
+                paddle.set_flags({name: value})
+        yield
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Without TF32, in which a GPU's convolutions and products keep three digits of float32."""
+    from paddle.base import core
+
+    with ExitStack() as stack:
+        # Some of Paddle's kernels read the flags, and others the switches.
+        stack.enter_context(_gpu_flags(FLAGS_cudnn_allow_tf32=False, FLAGS_cublas_allow_tf32=False))
+        for library in ("cudnn", "cublas"):
+            switch = getattr(core, f"set_{library}_switch")
+            stack.callback(switch, getattr(core, f"get_{library}_switch")())
+            switch(False)
+        yield
 
 
 @dataclass(frozen=True)
@@ -56,8 +86,10 @@ class Runtime(Options):
             ops.set_threads(self.threads)
         previous = paddle.get_device()
         paddle.set_device("gpu" if has_gpu and self.device != "cpu" else "cpu")
+        # Some of cuDNN's algorithms add in any order, so that a resumed run would drift.
+        flags = {} if _DETERMINISTIC in os.environ else {_DETERMINISTIC: True}
         try:
-            with ops.use_kernels(self.kernels):
+            with ops.use_kernels(self.kernels), _gpu_flags(**flags):
                 yield
         finally:
             paddle.set_device(previous)

@@ -41,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--invert", action="store_true", help="the images are white on black; the card says so"
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--threads", type=int, default=0, metavar="N", help="for the CPU kernels")
     add_model_arguments(parser)
     return cli.run(parser, _export)
 
@@ -59,8 +60,7 @@ def _export(arguments: argparse.Namespace) -> None:
     from few_shot.export.exporting import export_model
     from few_shot.predict.classifier import Classifier
 
-    # A GPU's reduced-precision arithmetic would fail the comparison.
-    with Runtime(device="cpu").applied():
+    with Runtime(device="cpu", threads=arguments.threads).applied():
         classifier = Classifier(model_from_arguments(arguments), invert=arguments.invert)
         if examples:
             classifier.fit(*examples)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from few_shot.checkpoints import Model
+from few_shot.core.runtime import full_precision
 from few_shot.errors import FewShotError
 from few_shot.export import onnx_format, paddle_format
 from few_shot.export.graphs import build_graph, describe
@@ -42,7 +43,8 @@ def export_model(
     with evaluating(classifier.model.learner), tempfile.TemporaryDirectory() as temporary:
         built, folder = build_graph(classifier, graph), Path(temporary)
         card = describe(built, classifier.model, classifier.invert)
-        expected = [built.run(feed) for feed in built.probes]
+        with full_precision():
+            expected = [built.run(feed) for feed in built.probes]
         if not all(np.isfinite(answer).all() for answer in expected):
             raise FewShotError("The model gives NaN, so nothing was written. Use another model.")
         try:

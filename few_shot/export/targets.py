@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from few_shot.checkpoints.graph_files import is_graph_file
 from few_shot.errors import FewShotError
 from few_shot.storage import atomic_path
 
@@ -45,17 +46,22 @@ def target_files(out: str | os.PathLike[str], format: str) -> list[Path]:
                 f"The name of an ONNX file must end in .onnx, and {path} does not. "
                 "Change --out, or add --format paddle."
             )
-        return [path]
+        return _replaceable([path], "an ONNX graph")
     if suffix == ".onnx":
         raise FewShotError(f"{path} is a name for ONNX. Change --out, or leave --format out.")
     stem = path.stem if suffix in _PADDLE_SUFFIXES else path.name
-    files = [path.with_name(stem + each) for each in _PADDLE_SUFFIXES]
-    if files[0].exists() and not files[1].exists():
-        raise FewShotError(
-            f"The graph would replace {files[0]}, which is not a Paddle graph. Change --out."
-        )
-    if folders := [file for file in files if file.is_dir()]:
-        raise FewShotError(f"The graph would replace the folder {folders[0]}. Change --out.")
+    return _replaceable([path.with_name(stem + end) for end in _PADDLE_SUFFIXES], "a Paddle graph")
+
+
+def _replaceable(files: list[Path], kind: str) -> list[Path]:
+    for file in files:
+        if file.is_dir():
+            raise FewShotError(f"The graph would replace the folder {file}. Change --out.")
+        # An empty file, as `mktemp` leaves, holds nothing to lose.
+        if file.is_file() and file.stat().st_size and not is_graph_file(file):
+            raise FewShotError(
+                f"The graph would replace {file}, which is not {kind}. Change --out."
+            )
     return files
 
 

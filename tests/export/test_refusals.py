@@ -5,7 +5,7 @@ import paddle
 import pytest
 
 from few_shot import FewShotError
-from few_shot.checkpoints import new_model, save_model
+from few_shot.checkpoints import load_model, new_model, save_model
 from few_shot.export import export_model
 from few_shot.export.__main__ import main
 from few_shot.export.child import ChildFailed, run_python
@@ -22,7 +22,7 @@ def with_encoder_followed_by(step):
 def assert_refused(model, out, format, message):
     """And an earlier export is left as it was."""
     out.parent.mkdir()
-    earlier = dict.fromkeys(target_files(out, format), b"earlier")
+    earlier = dict.fromkeys(target_files(out, format), b'{"base_code": "earlier"}')
     for file, content in earlier.items():
         file.write_bytes(content)
     with pytest.raises(FewShotError, match=message):
@@ -33,6 +33,25 @@ def assert_refused(model, out, format, message):
 def test_a_graph_that_is_slightly_off(format, out):
     model = with_encoder_followed_by(lambda x: x if paddle.in_dynamic_mode() else x + 2e-4)
     assert_refused(model, out, format, "differs from the model by 0.0002")
+
+
+def test_a_graph_may_be_replaced_but_is_no_model(format, out):
+    files = export_model(small_model(), out, format=format, graph="encoder")["files"]
+    assert [str(file) for file in target_files(out, format)] == files
+    for file in files:
+        with pytest.raises(FewShotError, match="belongs to an exported graph"):
+            load_model(file)
+
+
+def test_a_gpus_tf32_does_not_count_against_the_graph(tmp_path):
+    def as_on_a_gpu(x):
+        rounds = paddle.in_dynamic_mode() and paddle.base.core.get_cudnn_switch()
+        return x + 1e-3 if rounds else x
+
+    model = with_encoder_followed_by(as_on_a_gpu)
+    result = export_model(model, tmp_path / "graph", format="paddle", graph="encoder")
+    assert result["max_difference"] < 1e-5
+    assert paddle.base.core.get_cudnn_switch()
 
 
 def test_a_graph_that_is_right_for_one_image_only(tmp_path):
@@ -90,13 +109,17 @@ def test_no_file_is_replaced_unless_all_can_be(tmp_path):
         ("--out examples", "is a folder"),
         ("--format paddle --out new/", "is a folder"),
         ("--format paddle --out g.onnx", "a name for ONNX"),
+        ("--out notes.onnx", "notes.onnx, which is not an ONNX graph"),
+        ("--format paddle --out notes", "notes.card.json, which is not a Paddle graph"),
+        ("--out g.onnx --threads 999", "--threads must be"),
         ("--format paddle --out results", "results.json, which is not a Paddle graph"),
     ],
 )
 def test_the_command_says_what_to_change(flags, message, support, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     save_model(small_model("maml", k=3), "maml.safetensors")
-    (tmp_path / "results.json").write_text("{}")
+    for name in ("results.json", "notes.onnx", "notes.card.json"):
+        (tmp_path / name).write_text("{}")
     before = sorted(tmp_path.iterdir())
     assert main(["maml.safetensors", *flags.split()]) == 2
     out, err = capsys.readouterr()
