@@ -11,6 +11,7 @@ An episode graph holds no classes, so it takes its examples here:
 
 import argparse
 import json
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -21,8 +22,11 @@ from PIL import Image, ImageOps
 Run = Callable[[dict[str, np.ndarray]], np.ndarray]
 
 BATCH_SIZE = 64
-SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
-SUFFIXES |= {".pbm", ".pgm", ".ppm"}
+SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".bmp", ".tif", ".tiff", ".webp"}
+SUFFIXES |= {".gif", ".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".jp2", ".j2k", ".tga"}
+HIDDEN = (".", "__MACOSX", "@eaDir")
+TURNS = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}
+TURNS |= {6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90"}  # by EXIF orientation
 
 
 def open_graph(path: str) -> tuple[Run, dict]:
@@ -37,7 +41,7 @@ def open_graph(path: str) -> tuple[Run, dict]:
 
 def prepare(path: str | Path, settings: dict) -> np.ndarray:
     """An image file as float32 [C,H,W]. `settings` is the card's "images" entry."""
-    image = decode(path, "L" if settings["channels"] == 1 else "RGB", settings["invert"])
+    image = decode(path, settings)
     size = settings["size"]
     if settings["style"] == "glyph":
         pixels = np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
@@ -58,25 +62,33 @@ def prepare(path: str | Path, settings: dict) -> np.ndarray:
     return values.transpose(2, 0, 1).copy()
 
 
-def decode(path: str | Path, mode: str, invert: bool) -> Image.Image:
+def decode(path: str | Path, settings: dict) -> Image.Image:
     """Upright and opaque, with 8 bits a channel."""
-    with Image.open(path) as file:
-        image = ImageOps.exif_transpose(file)
+    bits, invert = settings.get("bit_depth", 16), settings["invert"]
+    with Path(path).open("rb") as file:  # Given a path, Pillow scrambles a turned TIFF.
+        image = Image.open(file)
+        if settings.get("draft"):
+            image.draft(None, (round(1.5 * settings["size"]),) * 2)
+        if bits < 16 and any(re.search("RGB.?;16", str(tile.args)) for tile in image.tile):
+            raise ValueError(f"Pillow drops the low bits of {path}. Save it with 8 bits a colour.")
+        image.load()
+        if turn := TURNS.get(image.getexif().get(0x0112)):
+            image = image.transpose(Image.Transpose[turn])
     if image.mode == "F" or image.mode.startswith("I"):
-        image = from_deep_grey(image)
+        image = from_deep_grey(image, bits)
     if image.has_transparency_data:
         layer = image.convert("RGBA")
         image = Image.new("RGB", image.size, "black" if invert else "white")
         image.paste(layer, mask=layer)
-    image = image.convert("RGB").convert(mode)
+    image = image.convert("RGB").convert("L" if settings["channels"] == 1 else "RGB")
     return ImageOps.invert(image) if invert else image
 
 
-def from_deep_grey(image: Image.Image) -> Image.Image:
+def from_deep_grey(image: Image.Image, bits: int) -> Image.Image:
     """Pillow's own conversion would clip 16-bit greys at 255."""
     values = np.asarray(image)
-    if image.mode.startswith("I;16") or values.max() > 255:
-        levels = values // 256
+    if image.mode != "F" and (image.mode != "I" or values.max() > 255 or bits < 16):
+        levels = (values >> (bits - 8)).clip(0, 255)
     else:
         levels = np.rint(values * 255.0) if image.mode == "F" and values.max() <= 1 else values
     grey = Image.fromarray(np.rint(levels).astype(np.uint8))
@@ -96,7 +108,7 @@ def read_support(folder: Path, settings: dict) -> tuple[list[str], dict[str, np.
         (file.relative_to(folder).parts[0], file.name, file)
         for file in folder.glob("*/**/*")
         if file.suffix.lower() in SUFFIXES
-        and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
+        and not any(part.startswith(HIDDEN) for part in file.relative_to(folder).parts)
     )
     classes = sorted({label for label, _, _ in examples})
     if len(classes) < 2:

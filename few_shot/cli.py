@@ -14,7 +14,7 @@ from typing import Any, get_type_hints
 
 from few_shot.core.registry import Registry
 from few_shot.errors import FewShotError
-from few_shot.options import Unparsed, flag_name, names_in
+from few_shot.options import ENCODING_HELP, Unparsed, flag_name, names_in
 
 _OUT_OF_MEMORY = (
     "error: Out of memory. Use fewer or smaller images at a time, or a smaller backbone. "
@@ -107,6 +107,10 @@ def load_plugin(plugin: str) -> None:
     if is_file or plugin not in sys.modules:
         sys.modules[spec.name] = module = module_from_spec(spec)
         spec.loader.exec_module(module)
+
+
+def add_encoding_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoding", metavar="NAME", help=ENCODING_HELP)
 
 
 def given_options(arguments: argparse.Namespace, classes: Iterable[type]) -> dict[str, Any]:

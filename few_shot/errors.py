@@ -1,6 +1,7 @@
 """The errors that a user can mend."""
 
 import importlib
+from collections.abc import Sequence
 from types import ModuleType
 
 
@@ -17,3 +18,13 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
             f"{purpose} needs {module}, which could not be imported ({error}). "
             f'In the few-shot-paddle folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+def some_of(names: Sequence[str], most: int = 100) -> str:
+    """Names for a message. Quoted, so that none can steer the terminal."""
+    return first_of([repr(name) for name in names], most)
+
+
+def first_of(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    more = [f"and {len(items) - most} more"] if len(items) > most else []
+    return separator.join([*items[:most], *more])

@@ -11,6 +11,10 @@ OptionsT = TypeVar("OptionsT")
 
 KINDS = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}
 
+# Of the flags that are options in training, and plain arguments elsewhere.
+ENCODING_HELP = "of tables, and of the names in a zip, if not UTF-8; such as gbk"
+BIT_DEPTH_HELP = "how many bits of a 16-bit image are in use, such as 12"
+
 
 def option(
     default: Any,

@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from few_shot.core.registry import BACKBONES, METHODS, BackboneOptions
-from few_shot.datasets.class_split import ClassSplit
 from few_shot.datasets.images import ImageSettings
+from few_shot.datasets.splits import ClassSplit
 from few_shot.errors import FewShotError
 
 FORMAT_VERSION = 2
@@ -23,6 +23,7 @@ class Card:
     command: str = ""
     notes: dict[str, Any] = field(default_factory=dict)  # any JSON, such as a run's progress
     class_split: ClassSplit = field(default_factory=dict)  # of a user's data set
+    encoding: str | None = None  # of that data set's tables and names
 
     def __post_init__(self) -> None:
         method = METHODS[METHODS.name_of(self.method)]
@@ -76,6 +77,8 @@ class Card:
                 raise TypeError(f"{name} has the wrong type")
         if not all(isinstance(name, str) for name in values["trained_on"]):
             raise TypeError("trained_on must list names")
+        if not isinstance(values.get("encoding"), optional):
+            raise TypeError("encoding has the wrong type")
         if not _is_class_split(values.get("class_split", {})):
             raise TypeError("class_split must give each part's classes and their origins")
         typed = {

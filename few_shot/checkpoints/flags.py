@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from few_shot import checkpoints
 from few_shot.cli import Parser
 from few_shot.core.registry import METHODS
+from few_shot.options import BIT_DEPTH_HELP
 
 if TYPE_CHECKING:
     from few_shot.checkpoints.model import Model
@@ -20,7 +21,12 @@ def add_model_arguments(parser: Parser, optional: bool = False) -> None:
         "pretrained backbone such as dinov2-small",
     )
     parser.add_choice(METHODS, "another head for MODEL's backbone, or that of a file with no card")
+    parser.add_argument(
+        "--bit-depth", metavar="N", type=int, help=f"{BIT_DEPTH_HELP} (default: the model's own)"
+    )
 
 
 def model_from_arguments(arguments: argparse.Namespace, dtype: str | None = "float32") -> "Model":
-    return checkpoints.load_model(arguments.model, arguments.method, dtype, **arguments.own)
+    return checkpoints.load_model(
+        arguments.model, arguments.method, dtype, bit_depth=arguments.bit_depth, **arguments.own
+    )

@@ -37,6 +37,8 @@ def load_model(
     model: str | os.PathLike[str],
     method: str | None = None,
     dtype: str | None = "float32",
+    *,
+    bit_depth: int | None = None,
     **options: Any,
 ) -> Model:
     """Open a model file, a run folder, a `.pdparams` or `.pth` file or a published name.
@@ -44,6 +46,7 @@ def load_model(
     The learner is in evaluation mode. `method` puts another head, which must need no training, on
     the model's backbone; for a file with no card, it says whose weights those are. `options`
     override those of the method, as in `inductive=True`. A `dtype` of None keeps the file's.
+    `bit_depth` replaces the card's: how many bits of a 16-bit image are in use.
     """
     if not isinstance(model, str | os.PathLike):
         raise FewShotError(not_a_model(model))
@@ -55,7 +58,10 @@ def load_model(
     else:
         loaded = _pretrained(str(model), None, method, options, dtype)
     set_training(loaded.learner, False)
-    return loaded
+    if bit_depth is None:
+        return loaded
+    images = replace(loaded.card.images, bit_depth=bit_depth)
+    return Model(loaded.learner, replace(loaded.card, images=images))
 
 
 def as_model(model: ModelSource) -> Model:

@@ -17,7 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _convert(arguments: argparse.Namespace) -> None:
-    print(f"Wrote {convert(arguments.model, arguments.out, arguments.method, **arguments.own)}")
+    options = {"bit_depth": arguments.bit_depth, **arguments.own}
+    print(f"Wrote {convert(arguments.model, arguments.out, arguments.method, **options)}")
 
 
 if __name__ == "__main__":

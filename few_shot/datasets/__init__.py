@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from few_shot.datasets.catalogue import load_splits
     from few_shot.datasets.class_set import ClassSet
     from few_shot.datasets.images import ImageSettings, prepare_image
+    from few_shot.datasets.labelled import LabelledImages, read_labelled
     from few_shot.datasets.splits import Splits
     from few_shot.datasets.strokes import draw_glyph
     from few_shot.reference.datasets import DummyDataset, MiniImageNet, OmniglotDataset
@@ -16,12 +17,14 @@ __all__ = [
     "ClassSet",
     "DummyDataset",
     "ImageSettings",
+    "LabelledImages",
     "MiniImageNet",
     "OmniglotDataset",
     "Splits",
     "draw_glyph",
     "load_splits",
     "prepare_image",
+    "read_labelled",
 ]
 
 __getattr__ = lazy_names(
@@ -32,9 +35,11 @@ __getattr__ = lazy_names(
         "ImageSettings": ".images",
         "MiniImageNet": "few_shot.reference.datasets",
         "OmniglotDataset": "few_shot.reference.datasets",
+        "LabelledImages": ".labelled",
         "Splits": ".splits",
         "draw_glyph": ".strokes",
         "load_splits": ".catalogue",
         "prepare_image": ".images",
+        "read_labelled": ".labelled",
     },
 )

@@ -1,19 +1,21 @@
-"""Prepared images, kept in the cache folder so that only the first start decodes them."""
+"""Reading many images into a `ClassSet`, through a cache, so that only the first start decodes."""
 
 import hashlib
 import json
 import logging
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
+from tqdm import tqdm
 
-from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.images import ImageSettings
-from few_shot.datasets.pixel_store import fits_in_memory
+from few_shot.datasets.class_set import ClassSet, fits_in_memory, new_pixels
+from few_shot.datasets.decoding import read_each
+from few_shot.datasets.files import DataFile, file_stamps
+from few_shot.datasets.images import ImageSettings, prepare_pixels
 from few_shot.errors import FewShotError
 from few_shot.settings import cache_path
 from few_shot.storage import atomic_path
@@ -22,6 +24,47 @@ log = logging.getLogger(__name__)
 
 # Raise this when the same files and settings come to give other pixels.
 _VERSION = 1
+
+Item = TypeVar("Item")
+
+
+def read_classes(
+    title: str,
+    items_by_class: Mapping[str, Sequence[Item]],
+    settings: ImageSettings,
+    pixels_of: Callable[[Item], np.ndarray],
+) -> ClassSet:
+    """Call `pixels_of`, which gives uint8 [C,H,W], on every item, under a progress bar."""
+    items = [item for members in items_by_class.values() for item in members]
+    pixels = new_pixels((len(items), *settings.shape))
+    with tqdm(items, title, unit=" images", leave=False, disable=None) as progress:
+        for index, image in enumerate(read_each(progress, pixels_of)):
+            pixels[index] = image
+    counts = [len(members) for members in items_by_class.values()]
+    return ClassSet.from_names(pixels, counts, list(items_by_class), settings)
+
+
+def read_class_files(
+    label: str, files_by_class: Mapping[str, Sequence[Path | DataFile]], settings: ImageSettings
+) -> ClassSet:
+    """Image files as classes, through the cache, where `label` starts the file's name."""
+
+    def pixels_of(file: Path | DataFile) -> np.ndarray:
+        return prepare_pixels(file, settings)
+
+    stamps = [
+        (name, [file_stamps([file]) if isinstance(file, Path) else file.stamp() for file in files])
+        for name, files in files_by_class.items()
+    ]
+    classes = cached_classes(
+        label,
+        stamps,
+        settings,
+        lambda: read_classes(f"Reading {label}", files_by_class, settings, pixels_of),
+    )
+    # What decoding warns of, such as unused bits, is as true of a later start.
+    pixels_of(next(file for files in files_by_class.values() for file in files))
+    return classes
 
 
 def cached_classes(
@@ -32,7 +75,7 @@ def cached_classes(
     `source` is any JSON value that changes whenever the images do. There is no lock: commands that
     fill the cache at once write the same content, and each puts it in place in one step.
     """
-    key = hashlib.sha256(json.dumps([_VERSION, source, asdict(settings)]).encode()).hexdigest()
+    key = hashlib.sha256(json.dumps([_VERSION, source, settings.to_json()]).encode()).hexdigest()
     file = cache_path() / "datasets" / f"{label}-{settings.size}-{key[:16]}.safetensors"
     try:
         return _read(file, settings)
@@ -46,17 +89,6 @@ def cached_classes(
     except FewShotError as error:
         log.warning("Going on without a cache, whose folder FEW_SHOT_CACHE sets. %s", error)
     return classes
-
-
-def file_stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
-    """A `source` for `cached_classes` that notices changed files without reading them."""
-    try:
-        stats = ((file, file.stat()) for file in files)
-        return [(str(file.absolute()), stat.st_size, stat.st_mtime_ns) for file, stat in stats]
-    except OSError as error:
-        raise FewShotError(
-            f"Cannot read {error.filename}: {error.strerror}. Restore the file, or remove it."
-        ) from error
 
 
 def _read(file: Path, settings: ImageSettings) -> ClassSet:

@@ -5,14 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from few_shot.datasets.class_folders import UNSPLIT
-from few_shot.datasets.class_split import ClassSplit, SplitChoice
-from few_shot.datasets.glyphs import glyph_splits
 from few_shot.datasets.images import ImageSettings
 from few_shot.datasets.mini_imagenet import mini_imagenet_splits
 from few_shot.datasets.omniglot import omniglot_splits
 from few_shot.datasets.own_data import own_splits
-from few_shot.datasets.splits import Splits
+from few_shot.datasets.splits import UNSPLIT, ClassSplit, SplitChoice, Splits
+from few_shot.datasets.strokes import glyph_splits
 from few_shot.errors import FewShotError
 from few_shot.settings import data_path
 
@@ -39,8 +37,8 @@ def find_source(dataset: str | os.PathLike[str], choice: SplitChoice | None = No
     path = os.path.abspath(os.path.expanduser(dataset))  # noqa: PTH100, PTH111  These never raise.
     if not dataset or not os.path.exists(path):  # noqa: PTH110
         raise FewShotError(
-            f"--dataset must be one of {', '.join(DATASETS)}, or a folder or zip that exists, "
-            f"not {os.fspath(dataset)!r}."
+            f"--dataset must be one of {', '.join(DATASETS)}, or a table, folder or zip that "
+            f"exists, not {os.fspath(dataset)!r}."
         )
 
     def load(split: str, settings: ImageSettings, data: Path) -> Splits:
@@ -59,11 +57,12 @@ def load_splits(
     stored: ClassSplit | None = None,
     min_images: int = 2,
     for_scoring: bool = False,
+    encoding: str | None = None,
 ) -> Splits:
-    """The parts of "omniglot", "glyphs", "miniImageNet", or a folder or zip of class folders.
+    """The parts of "omniglot", "glyphs", "miniImageNet", or a folder, zip or table of your own.
 
     `settings` defaults to what suits the data set, and `data` to DATA_PATH. Missing data raises
-    FewShotError here, before any part is asked for. The rest matters only for a folder or zip:
+    FewShotError here, before any part is asked for. The rest matters only for your own data:
 
     split: "all" makes every class a test class.
     seed: deals the classes to the parts that have no folder.
@@ -71,8 +70,9 @@ def load_splits(
     min_images: a class with fewer is named and left out before the classes are dealt.
     for_scoring: nothing will be trained, so an unsplit data set gets the split "all", unless
         `stored` was made from it.
+    encoding: of tables, and of the names in a zip, where it is not UTF-8.
     """
-    source = find_source(dataset, SplitChoice(seed, stored, min_images, for_scoring))
+    source = find_source(dataset, SplitChoice(seed, stored, min_images, for_scoring, encoding))
     if split not in source.splits:
         raise FewShotError(
             f"{dataset} has no split {split!r}. Use --split {' or '.join(source.splits)}."

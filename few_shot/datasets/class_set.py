@@ -2,14 +2,18 @@
 
 import hashlib
 import json
+import math
+import shutil
+import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from few_shot import settings as limits
 from few_shot.datasets.images import ImageSettings, normalise
-from few_shot.datasets.pixel_store import new_pixels
+from few_shot.errors import FewShotError
 
 ANGLES = (0, 90, 180, 270)
 
@@ -105,7 +109,7 @@ class ClassSet:
 
     def fingerprint(self) -> str:
         """A short hash that changes with any pixel, name, count or setting."""
-        description = json.dumps([self.names, self.counts.tolist(), asdict(self.settings)])
+        description = json.dumps([self.names, self.counts.tolist(), self.settings.to_json()])
         digest = hashlib.sha256(description.encode())
         digest.update(np.ascontiguousarray(self.pixels).data)
         return digest.hexdigest()[:16]
@@ -121,3 +125,27 @@ class ClassSet:
             origins=self.origins * copies,
             groups=self.groups * copies,
         )
+
+
+def fits_in_memory(shape: tuple[int, ...]) -> bool:
+    return math.prod(shape) <= limits.MAX_PIXEL_BYTES_IN_MEMORY
+
+
+def new_pixels(shape: tuple[int, ...]) -> np.ndarray:
+    """An unfilled uint8 array. A large one lies in a file that vanishes with it."""
+    if fits_in_memory(shape):
+        return np.empty(shape, np.uint8)
+    # Not the system's temporary folder, which is often memory itself.
+    folder, size = limits.cache_path(), math.prod(shape)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # Writing through a map to a full disk kills the process without a word.
+        if shutil.disk_usage(folder).free < size:
+            raise OSError("too little space is free")
+        with tempfile.TemporaryFile(dir=folder) as file:
+            return np.memmap(file, np.uint8, "w+", shape=shape)
+    except OSError as error:
+        raise FewShotError(
+            f"{shape[0]:,} prepared images need {size / 1e9:.1f} GB in {folder}: "
+            f"{error.strerror or error}. Set FEW_SHOT_CACHE to a writable folder with room."
+        ) from error

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.class_split import FEWEST_WAYS
-from few_shot.datasets.summary import warn_too_small
+from few_shot.datasets.splits import FEWEST_WAYS
+from few_shot.datasets.summary import warn_too_small, with_counts
+from few_shot.errors import FewShotError
 
 log = logging.getLogger(__name__)
 
@@ -19,18 +20,26 @@ def fit_episodes(
     """The classes that are large enough, and the settings that had to shrink. Both are logged.
 
     For the `stage` "test", `values` holds "k_test", "n_test" and "q_test". Shots never change, nor
-    does a setting named in `fixed`. If nothing would fit, nothing changes, and drawing episodes
-    will say why.
+    does a setting named in `fixed`. If there are too few classes, nothing changes, and drawing
+    episodes will say so.
     """
     k, n, q = (f"{letter}_{stage}" for letter in "knq")
     spare = classes.counts - values[n]
     fewest_ways = values[k] if k in fixed else FEWEST_WAYS
     queries = values[q] if q in fixed else _fitting_queries(spare, values[q], fewest_ways)
     kept = spare >= queries
-    if kept.sum() < fewest_ways:
+    if len(classes) < fewest_ways:
         return classes, {}
 
     small = {classes.names[index]: int(classes.counts[index]) for index in np.flatnonzero(~kept)}
+    if kept.sum() < fewest_ways:
+        least = queries if q in fixed else 1
+        lacking = {name: count for name, count in small.items() if count < values[n] + least}
+        raise FewShotError(
+            f"Episodes of {values[n]} shot(s) and {least} query image(s) need {fewest_ways} "
+            f"classes of {values[n] + least} images, and these have fewer: {with_counts(lacking)}. "
+            f"Add images, or lower --n-{stage}{f' or --q-{stage}' if least > 1 else ''}."
+        )
     warn_too_small(small, values[n] + queries)
     lowered = {}
     if kept.sum() < values[k]:

@@ -1,58 +1,198 @@
-"""Finding the images in a folder, among whatever else people and their systems leave there."""
+"""Finding the images in a folder or a zip, among whatever else people and systems leave there."""
 
+import hashlib
+import importlib.util
 import logging
+import lzma
 import os
-from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath
-from typing import TypeVar
+import unicodedata
+import zipfile
+import zlib
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath, PurePosixPath
+from typing import IO, NamedTuple
 
-from few_shot.errors import FewShotError
+from few_shot.errors import FewShotError, some_of
 
 log = logging.getLogger(__name__)
 
-IMAGE_SUFFIXES = frozenset(
-    {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
-    | {".pbm", ".pgm", ".ppm"}
-)
-_UNREADABLE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jxl", ".svg"})
+# The way from a data set's top to a file or folder.
+Steps = tuple[str, ...]
 
-File = TypeVar("File", bound=PurePath)
+_HEIC_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
+IMAGE_SUFFIXES = frozenset(
+    {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
+    | {".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".jp2", ".j2k", ".jpf", ".jpx", ".tga"}
+    | (_HEIC_SUFFIXES if importlib.util.find_spec("pillow_heif") else set())
+)
+# What comes with images, and is surely none. Any other file that is passed over is counted.
+_COMPANION_SUFFIXES = frozenset(
+    {".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".md", ".html", ".xlsx"}
+    | {".db", ".ini", ".xmp", ".aae", ".py", ".ipynb", ".log"}
+)
+_COMPANION_NAMES = frozenset({"readme", "license", "licence", "notice", "icon\r"})
+# The thumbnails and waste bins of macOS, Synology, QNAP and Windows.
+_SYSTEM_FOLDERS = frozenset(
+    {"__macosx", "@eadir", "#recycle", "#snapshot", "@__thumb", "@recycle", "$recycle.bin"}
+    | {"system volume information", "lost+found", "__pycache__"}
+)
+
+_UTF8_FLAG = 0x800
+_SAMPLE_BYTES = 1 << 20
+# zipfile raises RuntimeError for a member that is encrypted or oddly compressed.
+_ZIP_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+ENCODING_REMEDY = "give the encoding, such as --encoding gbk for Chinese Windows"
+
+
+@dataclass(frozen=True, order=True)
+class DataFile:
+    """A file or folder, on disk or in a zip. Nothing is unpacked: a member's `path` is a name."""
+
+    steps: Steps
+    path: Path
+    member: tuple[zipfile.ZipFile, zipfile.ZipInfo] | None = field(
+        default=None, compare=False, repr=False
+    )
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def name(self) -> str:
+        """Its path within the data set, which is the same on every system."""
+        return "/".join(self.steps)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        try:
+            with self.member[0].open(self.member[1]) if self.member else self.path.open("rb") as f:
+                yield f
+        except _ZIP_ERRORS as error:
+            raise FewShotError(
+                f"Cannot read {self}: {getattr(error, 'strerror', None) or error}. Restore the "
+                "file or remove it; if it is in a zip with a password, unpack that first."
+            ) from error
+
+    def stamp(self) -> object:
+        """A JSON value that changes when the file does, found without reading it."""
+        if self.member:
+            return self.steps, self.member[1].file_size, self.member[1].CRC
+        return file_stamps([self.path])
+
+    def digest(self) -> str:
+        """The SHA-256 of the file's content."""
+        digest = hashlib.sha256()
+        with self.open() as file:
+            while block := file.read(_SAMPLE_BYTES):
+                digest.update(block)
+        return digest.hexdigest()
+
+    def mark(self) -> str:
+        """A short hash of the file's start, whatever it is called and wherever it lies."""
+        with self.open() as file:
+            return hashlib.sha256(file.read(_SAMPLE_BYTES)).hexdigest()[:12]
+
+
+class Listing(NamedTuple):
+    """All that a folder or zip holds, at any depth, sorted. Both give the same steps."""
+
+    files: list[DataFile]
+    folders: list[DataFile]
+
+    def images(self, folder: Steps = ()) -> list[DataFile]:
+        """The images in `folder` and below it."""
+        return [file for file in below(self.files, folder) if has_image_suffix(file.path)]
+
+    def children(self, folder: Steps) -> list[str]:
+        """The names of the folders directly in `folder`, empty ones too."""
+        return sorted({inner.steps[len(folder)] for inner in below(self.folders, folder)})
+
+
+def below(entries: Sequence[DataFile], folder: Steps) -> Sequence[DataFile]:
+    """Those of the sorted `entries` that lie in `folder`, at any depth."""
+    start = bisect_left(entries, (*folder, ""), key=lambda entry: entry.steps)
+    end = bisect_left(entries, True, start, key=lambda entry: entry.steps[: len(folder)] != folder)
+    return entries[start:end]
+
+
+def list_contents(path: Path, encoding: str | None = None) -> Listing:
+    """`encoding` is that of names which are not Unicode, as in a zip from Windows."""
+    if not path.is_dir():
+        return _list_zip(path, encoding)
+    listing = Listing([], [])
+    for entry, is_folder in _walk(path, ()):
+        steps = as_steps(_decoded(step, encoding) for step in entry.parts[len(path.parts) :])
+        (listing.folders if is_folder else listing.files).append(DataFile(steps, entry))
+    return Listing(sorted(listing.files), sorted(listing.folders))
 
 
 def list_images(folder: str | os.PathLike[str]) -> list[Path]:
     """The image files in `folder` and below it, in the same order on every platform."""
-    return keep_images(list(_walk(Path(folder), ())))
-
-
-def keep_images(files: Sequence[File]) -> list[File]:
-    """Those named like images, with a warning about formats that cannot be read."""
-    if unreadable := [file for file in files if file.suffix.lower() in _UNREADABLE_SUFFIXES]:
-        log.warning(
-            "Passing over %d file(s) such as %s. Convert them to PNG or JPEG to use them.",
-            len(unreadable),
-            unreadable[0],
-        )
-    return [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+    files = [entry for entry, is_folder in _walk(Path(folder), ()) if not is_folder]
+    warn_passed_over(files)
+    return [file for file in files if has_image_suffix(file)]
 
 
 def list_folders(folder: str | os.PathLike[str]) -> list[Path]:
-    """The folders directly in `folder`, sorted, without hidden ones and `__MACOSX`."""
+    """The folders directly in `folder`, sorted, without hidden ones and those of systems."""
     return [Path(entry.path) for entry in _entries(Path(folder)) if entry.is_dir()]
+
+
+def warn_passed_over(files: Iterable[PurePath]) -> None:
+    """Count those of `files` that may be images, and are not named like one that can be read."""
+    others = [
+        file
+        for file in files
+        if not has_image_suffix(file)
+        and file.suffix.lower() not in _COMPANION_SUFFIXES
+        and file.name.lower() not in _COMPANION_NAMES
+    ]
+    if not others:
+        return
+    remedy = "If they are images, convert them to PNG or JPEG, or add their format's extension."
+    if any(file.suffix.lower() in _HEIC_SUFFIXES for file in others):
+        remedy += ' To read HEIC, run in the few-shot-paddle folder: pip install ".[heic]"'
+    log.warning(
+        "Passing over %d file(s): %s. %s", len(others), some_of([*map(str, others)], 3), remedy
+    )
+
+
+def has_image_suffix(file: PurePath) -> bool:
+    return file.suffix.lower() in IMAGE_SUFFIXES
 
 
 def is_image_name(member: PurePath) -> bool:
     """Whether `list_images` would keep this relative path. For the members of an archive."""
-    return member.suffix.lower() in IMAGE_SUFFIXES and not any(map(is_clutter, member.parts))
+    return has_image_suffix(member) and not any(map(_is_clutter, member.parts))
 
 
-def is_clutter(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+def as_steps(names: Iterable[str]) -> Steps:
+    """macOS stores accents apart from their letters, and other systems do not."""
+    return tuple(unicodedata.normalize("NFC", name) for name in names)
+
+
+def file_stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """A JSON value that notices changed files without reading them."""
+    try:
+        stats = ((file, file.stat()) for file in files)
+        return [(str(file.absolute()), stat.st_size, stat.st_mtime_ns) for file, stat in stats]
+    except OSError as error:
+        raise FewShotError(
+            f"Cannot read {error.filename}: {error.strerror}. Restore the file, or remove it."
+        ) from error
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_FOLDERS
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            kept = [entry for entry in entries if not is_clutter(entry.name)]
+            kept = [entry for entry in entries if not _is_clutter(entry.name)]
     except OSError as error:
         raise FewShotError(
             f"Cannot list the folder {folder}: {error.strerror}. "
@@ -61,14 +201,72 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
     return sorted(kept, key=lambda entry: entry.name)
 
 
-def _walk(folder: Path, ancestors: tuple[os.stat_result, ...]) -> Iterator[Path]:
-    """Follows links, as data sets are often assembled from them, but never in a circle."""
+def _walk(folder: Path, ancestors: tuple[os.stat_result, ...]) -> Iterator[tuple[Path, bool]]:
+    """Each path, and whether it is a folder.
+
+    It follows links, as data sets are often assembled from them, but never in a circle.
+    """
     entries, here = _entries(folder), folder.stat()
     # Some network drives give every folder the number 0.
     if here.st_ino and any(os.path.samestat(here, ancestor) for ancestor in ancestors):
         return
     for entry in entries:
+        yield folder / entry.name, entry.is_dir()
         if entry.is_dir():
             yield from _walk(folder / entry.name, (*ancestors, here))
-        else:
-            yield folder / entry.name
+
+
+def _decoded(name: str, encoding: str | None) -> str:
+    """Unpacking a zip from Windows elsewhere can leave its names' bytes as they were."""
+    if encoding and not name.isprintable():
+        return os.fsencode(name).decode(encoding, "backslashreplace")
+    return name
+
+
+def _list_zip(path: Path, encoding: str | None) -> Listing:
+    """The archive stays open for as long as one of its files is held."""
+    try:
+        archive = zipfile.ZipFile(path)
+    except (*_ZIP_ERRORS, UnicodeError) as error:
+        raise FewShotError(
+            f"Cannot open {path} as a zip: {error}. Give a folder, a whole zip file, or a table "
+            "of labels as .csv, .tsv, .txt or .json. Unpack any other kind of archive first."
+        ) from error
+    files, folders = {}, set()
+    for name, entry in zip(_true_names(path, archive, encoding), archive.infolist(), strict=True):
+        name = name.replace("\\", "/")  # As some Windows tools write them.
+        parts = PurePosixPath(name.lstrip("/")).parts
+        if not any(map(_is_clutter, parts)):
+            is_folder = name.endswith("/")
+            folders |= {parts[:depth] for depth in range(1, len(parts) + is_folder)}
+            if not is_folder:
+                files[parts] = DataFile(as_steps(parts), path.joinpath(*parts), (archive, entry))
+    return Listing(
+        sorted(files.values()),
+        sorted(DataFile(as_steps(parts), path.joinpath(*parts)) for parts in folders),
+    )
+
+
+def _true_names(path: Path, archive: zipfile.ZipFile, encoding: str | None) -> list[str]:
+    """Where a zip names no encoding, macOS means UTF-8, and Windows that of its own language."""
+    entries = archive.infolist()
+    try:
+        return [
+            entry.orig_filename
+            if entry.flag_bits & _UTF8_FLAG
+            else entry.orig_filename.encode("cp437").decode(encoding or "utf-8")
+            for entry in entries
+        ]
+    except UnicodeError as error:
+        if encoding:
+            raise FewShotError(
+                f"The names in {path} are not in {encoding}. Give another --encoding, or none."
+            ) from error
+    names = [entry.orig_filename for entry in entries]
+    log.warning(
+        "%s does not say how its names are encoded, so one is read as %r. If that is wrong, %s.",
+        path,
+        next(name for name in names if not name.isascii()),
+        ENCODING_REMEDY,
+    )
+    return names

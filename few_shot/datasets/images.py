@@ -1,39 +1,88 @@
 """The one way in which images are prepared, for training, evaluation and prediction alike."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from few_shot.datasets.decoding import ImageSource, decode_image
+from few_shot.datasets.decoding import FULL_DEPTH, ImageSource, decode_image
 from few_shot.errors import FewShotError
 from few_shot.settings import MAX_IMAGE_SIZE
 
-STYLES = ("glyph", "photo", "reference-photo")
-
-# By number of channels. The grey figures are the averages of the colour ones.
-IMAGENET_MEAN = {1: (0.449,), 3: (0.485, 0.456, 0.406)}
-IMAGENET_DEVIATION = {1: (0.226,), 3: (0.229, 0.224, 0.225)}
-
 _REFERENCE_CROP = 224
 _MAX_ASPECT_RATIO = 32
+# A draft keeps this many times the size, so that the style's own filter still shapes the result.
+_DRAFT_MARGIN = 1.5
+
+
+class Style(NamedTuple):
+    """fit: a decoded image and a size -> uint8 [size,size] or [size,size,3].
+
+    `mean` and `deviation` are of red, green and blue. Grey images get their averages.
+    """
+
+    fit: Callable[[Image.Image, int], np.ndarray]
+    mean: tuple[float, ...] = (0.0, 0.0, 0.0)
+    deviation: tuple[float, ...] = (1.0, 1.0, 1.0)
+
+
+def _fit_glyph(image: Image.Image, size: int) -> np.ndarray:
+    """Resize, and make the darkest pixel 0 and the lightest 255. A second time changes nothing."""
+    pixels = np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
+    darkest, lightest = int(pixels.min()), int(pixels.max())
+    if darkest == lightest:
+        return pixels
+    return np.rint((pixels - darkest) * (255 / (lightest - darkest))).astype(np.uint8)
+
+
+def _fit_photo(image: Image.Image, size: int) -> np.ndarray:
+    """Resize the short side, and crop the centre."""
+    short = min(image.size)
+    # The ends of a long thin strip would be cropped away, but only after growing huge.
+    width, height = (min(side, _MAX_ASPECT_RATIO * short) for side in image.size)
+    if (width, height) != image.size:
+        image = _crop_centre(image, width, height)
+    image = image.resize((width * size // short, height * size // short), Image.Resampling.BICUBIC)
+    return np.asarray(_crop_centre(image, size, size))
+
+
+def _fit_reference_photo(image: Image.Image, size: int) -> np.ndarray:
+    image = _crop_centre(image, _REFERENCE_CROP, _REFERENCE_CROP)
+    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
+
+
+def _crop_centre(image: Image.Image, width: int, height: int) -> Image.Image:
+    """An image that is too small is padded with black."""
+    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+    return image.crop((left, top, left + width, top + height))
+
+
+# Cards store these names, so what one of them does must never change.
+STYLES = {
+    "glyph": Style(_fit_glyph),
+    "photo": Style(_fit_photo, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),  # ImageNet's
+    "reference-photo": Style(_fit_reference_photo),
+}
 
 
 @dataclass(frozen=True)
 class ImageSettings:
-    """How a model wants its images: `channels` × `size` × `size`, in one of three styles.
+    """How a model wants its images: `channels` × `size` × `size`, in one of the `STYLES`.
 
-    glyph: resized bilinearly, then stretched to span [0, 1].
-    photo: short side resized bicubically, centre cropped, ImageNet's mean and deviation applied.
-    reference-photo: the central 224×224 pixels, resized bilinearly, in [0, 1].
+    bit_depth: how many bits of a 16-bit image are in use, such as 12 for many cameras.
+    draft: decode a large JPEG file at a fraction of its size, which is several times quicker.
     """
 
     style: str = "glyph"
     size: int = 28
     channels: int = 1
+    bit_depth: int = FULL_DEPTH
+    draft: bool = False
 
     def __post_init__(self) -> None:
-        if self.style not in STYLES:
+        if not isinstance(self.style, str) or self.style not in STYLES:
             raise FewShotError(
                 f"The image style must be one of {', '.join(STYLES)}, not {self.style!r}."
             )
@@ -44,11 +93,32 @@ class ImageSettings:
             )
         if type(self.channels) is not int or self.channels not in (1, 3):
             raise FewShotError(f"Images must have 1 or 3 channels, not {self.channels!r}.")
+        if type(self.bit_depth) is not int or not 8 <= self.bit_depth <= FULL_DEPTH:
+            raise FewShotError(f"--bit-depth must be from 8 to 16, not {self.bit_depth!r}.")
+        if type(self.draft) is not bool or (self.draft and self.style == "reference-photo"):
+            raise FewShotError("draft must be True or False, and False for reference-photo.")
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """[C,H,W] of a prepared image."""
         return self.channels, self.size, self.size
+
+    @property
+    def scaling(self) -> tuple[list[float], list[float]]:
+        """The mean [C] that is taken from values in [0, 1], and the deviation [C] to divide by."""
+        _, mean, deviation = STYLES[self.style]
+        if self.channels == 1:
+            return [round(sum(mean) / 3, 6)], [round(sum(deviation) / 3, 6)]
+        return list(mean), list(deviation)
+
+    def to_json(self) -> dict[str, Any]:
+        """A later field is there only off its default, so that stored hashes still hold."""
+        return {
+            field.name: getattr(self, field.name)
+            for field in fields(self)
+            if field.name in ("style", "size", "channels")
+            or getattr(self, field.name) != field.default
+        }
 
 
 def prepare_image(source: ImageSource, settings: ImageSettings, invert: bool = False) -> np.ndarray:
@@ -60,15 +130,10 @@ def prepare_pixels(
     source: ImageSource, settings: ImageSettings, invert: bool = False
 ) -> np.ndarray:
     """The slow half of `prepare_image`, whose result is small enough to keep: uint8 [C,H,W]."""
-    image = decode_image(source, "L" if settings.channels == 1 else "RGB", invert)
-    square = (settings.size, settings.size)
-    if settings.style == "glyph":
-        pixels = _stretch(np.asarray(image.resize(square, Image.Resampling.BILINEAR)))
-    elif settings.style == "photo":
-        pixels = np.asarray(_crop_centre(_resize_short_side(image, settings.size), *square))
-    else:
-        image = _crop_centre(image, _REFERENCE_CROP, _REFERENCE_CROP)
-        pixels = np.asarray(image.resize(square, Image.Resampling.BILINEAR))
+    mode = "L" if settings.channels == 1 else "RGB"
+    least = round(_DRAFT_MARGIN * settings.size) if settings.draft else None
+    image = decode_image(source, mode, invert, bit_depth=settings.bit_depth, least_side=least)
+    pixels = STYLES[settings.style].fit(image, settings.size)
     return np.atleast_3d(pixels).transpose(2, 0, 1).copy()
 
 
@@ -79,30 +144,8 @@ def normalise(pixels: np.ndarray, settings: ImageSettings) -> np.ndarray:
 
 def standardise(images: np.ndarray, settings: ImageSettings) -> np.ndarray:
     """Bring float32 [...,C,H,W] from [0, 1] to the model's scale, in place."""
-    if settings.style == "photo":
-        images -= np.array(IMAGENET_MEAN[settings.channels], np.float32)[:, None, None]
-        images /= np.array(IMAGENET_DEVIATION[settings.channels], np.float32)[:, None, None]
+    mean, deviation = settings.scaling
+    if any(mean) or set(deviation) != {1}:
+        images -= np.array(mean, np.float32)[:, None, None]
+        images /= np.array(deviation, np.float32)[:, None, None]
     return images
-
-
-def _stretch(pixels: np.ndarray) -> np.ndarray:
-    """Make the darkest pixel 0 and the lightest 255. Doing so again changes nothing."""
-    darkest, lightest = int(pixels.min()), int(pixels.max())
-    if darkest == lightest:
-        return pixels
-    return np.rint((pixels - darkest) * (255 / (lightest - darkest))).astype(np.uint8)
-
-
-def _resize_short_side(image: Image.Image, size: int) -> Image.Image:
-    short = min(image.size)
-    # The ends of a long thin strip would be cropped away, but only after growing huge.
-    width, height = (min(side, _MAX_ASPECT_RATIO * short) for side in image.size)
-    if (width, height) != image.size:
-        image = _crop_centre(image, width, height)
-    return image.resize((width * size // short, height * size // short), Image.Resampling.BICUBIC)
-
-
-def _crop_centre(image: Image.Image, width: int, height: int) -> Image.Image:
-    """An image that is too small is padded with black."""
-    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
-    return image.crop((left, top, left + width, top + height))

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
+from few_shot.datasets.cache import read_class_files
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.class_split import shuffled
-from few_shot.datasets.files import list_folders, list_images
+from few_shot.datasets.files import DataFile, list_folders, list_images
 from few_shot.datasets.images import ImageSettings
-from few_shot.datasets.label_table import read_label_table
-from few_shot.datasets.reading import read_class_files
-from few_shot.datasets.splits import PARTS, Splits
+from few_shot.datasets.splits import PARTS, Splits, shuffled
+from few_shot.datasets.tables import read_table
 from few_shot.errors import FewShotError
 
 Classes = dict[str, list[Path]]
@@ -54,8 +53,10 @@ def _parts_from_tables(root: Path) -> dict[str, Classes]:
     part_of: dict[str, str] = {}
     for part in PARTS:
         table = root / f"{part}.csv"
-        for line, file, label in read_label_table(table):
-            if file not in images:
+        for line, file, label, _ in read_table(DataFile((table.name,), table)).rows:
+            if not label:
+                fault = "has no label. Fill it"
+            elif file not in images:
                 fault = f"lists {file!r}, which is not in {root / 'images'}. Restore the image"
             elif part_of.setdefault(label, part) != part:
                 fault = f"has the class {label!r}, as {part_of[label]}.csv does. Correct the label"

@@ -6,11 +6,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sized
 from pathlib import Path, PurePosixPath
 
-from few_shot.datasets.cache import cached_classes, file_stamps
+from few_shot.datasets.cache import cached_classes, read_class_files, read_classes
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.files import is_image_name, list_folders, list_images
+from few_shot.datasets.files import file_stamps, is_image_name, list_folders, list_images
 from few_shot.datasets.images import ImageSettings, prepare_pixels
-from few_shot.datasets.reading import read_class_files, read_classes
 from few_shot.errors import FewShotError
 
 SUBSETS = ("background", "evaluation")

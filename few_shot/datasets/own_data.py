@@ -1,51 +1,57 @@
-"""A user's folder or zip as a data set."""
+"""A user's labelled images as a data set."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from few_shot.datasets.cache import cached_classes
-from few_shot.datasets.class_folders import UNSPLIT, Classes, find_classes
+from few_shot.datasets.cache import read_class_files
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.class_split import FEWEST_WAYS, ClassSplit, SplitChoice, hold_out
-from few_shot.datasets.containers import Container, Member, content_mark, open_container, reading
-from few_shot.datasets.images import ImageSettings, prepare_pixels
-from few_shot.datasets.reading import read_classes
-from few_shot.datasets.splits import PARTS, Splits
-from few_shot.datasets.summary import some_of, warn_too_small
-from few_shot.errors import FewShotError
+from few_shot.datasets.decoding import UnreadableError
+from few_shot.datasets.files import DataFile, as_steps
+from few_shot.datasets.images import ImageSettings
+from few_shot.datasets.labelled import Classes, LabelledImages, Parts, pooled, read_labelled
+from few_shot.datasets.splits import (
+    FEWEST_WAYS,
+    PARTS,
+    UNSPLIT,
+    ClassSplit,
+    SplitChoice,
+    Splits,
+    hold_out,
+)
+from few_shot.datasets.summary import warn_of_copies, warn_too_small
+from few_shot.errors import FewShotError, some_of
 
 log = logging.getLogger(__name__)
-
-Parts = dict[str, Classes]
 
 
 def own_splits(path: Path, split: str, settings: ImageSettings, choice: SplitChoice) -> Splits:
     """`split` is "standard", or "all" for every class as a test class."""
-    with open_container(path) as container:
-        found = find_classes(container)
-        stored = _if_made_from(choice.stored or {}, container, found)
-        if choice.for_scoring and UNSPLIT in found and not stored:
-            split = UNSPLIT
-        if split == UNSPLIT:
-            parts = {"test": _large_enough(_pooled(found.values()), choice.min_images)}
-        elif stored:
-            parts = _as_stored(found, stored)
-        else:
-            large = {part: _large_enough(found[part], choice.min_images) for part in found}
-            parts = _completed(path, large, choice)
-        # A class that a run has met keeps its origin, whatever has happened to its files.
-        met = {name: origin for part in stored.values() for name, origin in part.items()}
-        origins = {
-            part: {
-                name: met.get(name) or _origin(container, name, images)
-                for name, images in parts.get(part, {}).items()
-            }
-            for part in PARTS
+    labelled = _spelt_as(choice.stored or {}, read_labelled(path, choice.encoding))
+    found = _usable_parts(labelled, choice.stored or {})
+    stored = _if_made_from(choice.stored or {}, found)
+    is_learnt = split != UNSPLIT and (stored or not choice.for_scoring)
+    if is_learnt and labelled.tables and _split_only_images(found):
+        log.info("The parts have the same classes, so those of the training part are dealt out.")
+        found = {UNSPLIT: found["train"]}
+    if choice.for_scoring and UNSPLIT in found and not stored:
+        split = UNSPLIT
+    if split == UNSPLIT:
+        parts = {"test": _large_enough(pooled(found.values()), choice.min_images)}
+    elif stored:
+        parts = _as_stored(found, stored)
+    else:
+        large = {part: _large_enough(found[part], choice.min_images) for part in found}
+        parts = _completed(path, large, choice)
+    # A class that a run has met keeps its origin, whatever has happened to its files.
+    met = {name: origin for part in stored.values() for name, origin in part.items()}
+    origins = {
+        part: {
+            name: met.get(name) or _origin(name, images)
+            for name, images in parts.get(part, {}).items()
         }
+        for part in PARTS
+    }
 
     def read_part(part: str) -> ClassSet:
         if not parts.get(part):
@@ -55,42 +61,89 @@ def own_splits(path: Path, split: str, settings: ImageSettings, choice: SplitCho
             )
         if part == "train":  # Shared classes do not matter to a model that learnt elsewhere.
             _require_disjoint(path, parts)
-        classes = _read(path, part, parts[part], settings)
+        classes = _read(part, {part: parts[part]} if choice.for_scoring else parts, settings)
         return replace(classes, origins=tuple(origins[part].values()))
 
     files = {
-        name: ["/".join(image) for image in images]
-        for name, images in _pooled(parts.values()).items()
+        name: [image.name for image in images] for name, images in pooled(parts.values()).items()
     }
     return Splits(str(path), split, settings, read_part, class_split=origins, files=files)
 
 
-def _origin(container: Container, name: str, images: list[Member]) -> str:
+def _spelt_as(stored: ClassSplit, labelled: LabelledImages) -> LabelledImages:
+    """A stored split may have a class's accents apart from their letters, as macOS does."""
+    names = [name for part in stored.values() for name in part]
+    spelling = dict(zip(as_steps(names), names, strict=True))
+
+    def respelt(parts: Parts) -> Parts:
+        return {
+            part: pooled([{spelling.get(name, name): images for name, images in classes.items()}])
+            for part, classes in parts.items()
+        }
+
+    return replace(labelled, parts=respelt(labelled.parts), by_folder=respelt(labelled.by_folder))
+
+
+def _usable_parts(labelled: LabelledImages, stored: ClassSplit) -> Parts:
+    found, by_folder = _with_images(labelled.parts), _with_images(labelled.by_folder)
+    if labelled.tables and _matches(by_folder, stored) > _matches(found, stored):
+        log.warning("Following the folders and not the tables, as the run did.")
+        return by_folder
+    if len(names := pooled(found.values())) < FEWEST_WAYS:
+        lack = "no class folders" if labelled.strays else "no images"
+        raise FewShotError(
+            f"{labelled.path} has {f'only one class, {some_of([*names])}' if names else lack}. "
+            "A data set has one folder of images for each class, as PATH/CLASS/IMAGE or "
+            "PATH/{train,val,test}/CLASS/IMAGE, or a table with the columns filename and label."
+        )
+    if empty := [name for name in pooled(labelled.parts.values()) if name not in names]:
+        log.warning("Left out, as they hold no images: the folder(s) %s.", some_of(empty))
+    labelled.warn_of_strays()
+    return found
+
+
+def _with_images(parts: Parts) -> Parts:
+    return {
+        part: {name: images for name, images in classes.items() if images}
+        for part, classes in parts.items()
+    }
+
+
+def _split_only_images(found: Parts) -> bool:
+    """As for ordinary classifiers, which are tested on the classes that they learnt."""
+    return len(found) > 1 and found.get("train", {}).keys() == pooled(found.values()).keys()
+
+
+def _matches(found: Parts, stored: ClassSplit) -> int:
+    """How many of a run's classes lie in `found` where the run would have taken them from."""
+    pool = found.get(UNSPLIT, found.get("train", {}))
+    is_dealt = _split_only_images(found)
+    return sum(
+        _origin(name, images) == origin
+        for part, origins in stored.items()
+        for name, origin in origins.items()
+        if (images := (pool if is_dealt else found.get(part, pool)).get(name))
+    )
+
+
+def _origin(name: str, images: list[DataFile]) -> str:
     """Anyone's classes may be called "good" or "0", so a class's first image goes into its origin.
 
     The data set's name would not do: it changes with a copy, and many are called "data".
     """
-    return f"{name}#{content_mark(container, images[0])}"
+    return f"{name}#{images[0].mark()}"
 
 
-def _if_made_from(stored: ClassSplit, container: Container, found: Parts) -> ClassSplit:
+def _if_made_from(stored: ClassSplit, found: Parts) -> ClassSplit:
     """`stored` if it was made from this data set, which may have moved or grown; else nothing."""
     is_ours = any(
-        _origin(container, name, classes[name]) == origin
+        _origin(name, classes[name]) == origin
         for part in stored.values()
         for name, origin in part.items()
         for classes in found.values()
         if name in classes
     )
     return stored if is_ours else {}
-
-
-def _pooled(parts: Iterable[Classes]) -> Classes:
-    pool: Classes = {}
-    for classes in parts:
-        for name, images in classes.items():
-            pool[name] = pool.get(name, []) + images
-    return dict(sorted(pool.items()))
 
 
 def _large_enough(classes: Classes, needed: int) -> Classes:
@@ -138,22 +191,23 @@ def _require_disjoint(path: Path, parts: Parts) -> None:
             raise FewShotError(
                 f"The {first} and {second} parts of {path} share the class(es) "
                 f"{some_of(shared, 3)}, and a few-shot model is scored on classes that it has not "
-                "met. Keep each class in one part, or give the train folder alone as --dataset "
-                "to have its classes split."
+                "met. Keep each class in one part, or give the train folder or table alone as "
+                "--dataset to have its classes split."
             )
 
 
-def _read(path: Path, part: str, classes: Classes, settings: ImageSettings) -> ClassSet:
-    with open_container(path) as container:
-
-        def pixels_of(image: Member) -> np.ndarray:
-            with reading(container, image) as file:
-                return prepare_pixels(file, settings)
-
-        def build() -> ClassSet:
-            return read_classes(f"Reading the {part} classes", classes, settings, pixels_of)
-
-        if gone := {image for each in classes.values() for image in each} - {*container.images()}:
-            raise FewShotError(f"{path.joinpath(*min(gone))} has just vanished. Start again.")
-        stamps = [(name, [*map(container.stamp, images)]) for name, images in classes.items()]
-        return cached_classes(f"own-{part}", stamps, settings, build)
+def _read(part: str, parts: Parts, settings: ImageSettings) -> ClassSet:
+    """If images are damaged, the error names those of the other `parts` too."""
+    try:
+        classes = read_class_files(f"own-{part}", parts[part], settings)
+    except UnreadableError as error:
+        causes = [*error.args]
+        for other in (name for name in parts if name != part and parts[name]):
+            try:
+                read_class_files(f"own-{other}", parts[other], settings)
+            except UnreadableError as more:
+                causes += more.args
+        raise UnreadableError(*causes) from error
+    files = [(image.name, name) for name, images in parts[part].items() for image in images]
+    warn_of_copies((*file, pixels) for file, pixels in zip(files, classes.pixels, strict=True))
+    return classes

@@ -1,4 +1,4 @@
-"""Invented characters, drawn as people would: the same strokes, a little different each time.
+"""The `glyphs` data set: invented characters, drawn a little differently each time.
 
 A character is a few walks between neighbouring nodes of a grid. A hand moves the nodes, so
 strokes that meet keep meeting. Points are complex numbers, x + iy, with y pointing down.
@@ -6,16 +6,23 @@ strokes that meet keep meeting. Points are complex numbers, x + iy, with y point
 
 from functools import lru_cache
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from few_shot.datasets.cache import cached_classes, read_classes
+from few_shot.datasets.class_set import ClassSet
+from few_shot.datasets.images import ImageSettings, prepare_pixels
+from few_shot.datasets.splits import Splits
 from few_shot.errors import FewShotError
 from few_shot.settings import MAX_IMAGE_SIZE
 
 CHARACTERS_PER_ALPHABET = 20
 
+_ALPHABETS = {"train": range(20), "val": range(20, 23), "test": range(23, 28)}
+_HANDS = 20
 _SIDE = 4
 _GRID = np.array([complex(x, y) for x in range(_SIDE) for y in range(_SIDE)])
 _PEN_WIDTH = 5 / 105  # Omniglot's, as a share of the canvas.
@@ -25,6 +32,35 @@ _ALPHABET_SEED, _CHARACTER_SEED, _HAND_SEED = 1, 2, 3
 class _Character(NamedTuple):
     nodes: np.ndarray  # complex [16], as shares of the canvas, measured from its centre
     strokes: list[np.ndarray]  # each [points,16]: its points as weighted sums of the nodes
+
+
+def glyph_splits(split: str, settings: ImageSettings, data: Path) -> Splits:
+    """Each part is drawn when it is first asked for. `data` is not used."""
+    return Splits(
+        "glyphs", split, settings, lambda part: _draw_part(part, settings), rotatable=True
+    )
+
+
+def _draw_part(part: str, settings: ImageSettings) -> ClassSet:
+    drawings = {
+        f"Glyphs{alphabet + 1:02}/character{position + 1:02}": [
+            (alphabet * CHARACTERS_PER_ALPHABET + position, hand) for hand in range(_HANDS)
+        ]
+        for alphabet in _ALPHABETS[part]
+        for position in range(CHARACTERS_PER_ALPHABET)
+    }
+
+    def build() -> ClassSet:
+        return read_classes(
+            "Drawing glyphs",
+            drawings,
+            settings,
+            lambda drawing: prepare_pixels(draw_glyph(*drawing), settings),
+        )
+
+    # A few drawings stand for the code that draws, so that a change to it renews the cache.
+    samples = [draw_glyph(character, hand=0).tobytes().hex() for character in range(8)]
+    return cached_classes(f"glyphs-{part}", [drawings, samples], settings, build)
 
 
 def draw_glyph(character: int, hand: int, size: int = 105) -> Image.Image:

@@ -3,10 +3,13 @@
 import hashlib
 import logging
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
+
+import numpy as np
 
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.splits import Splits
+from few_shot.errors import first_of
 
 log = logging.getLogger(__name__)
 
@@ -22,15 +25,41 @@ def report_parts(splits: Splits, parts: Mapping[str, ClassSet]) -> None:
         return
     for part, classes in parts.items():
         counts = dict(zip(classes.names, classes.counts.tolist(), strict=True))
-        listed = _with_counts(counts)
+        listed = with_counts(counts)
         line = f"{part}: {len(classes)} classes, {len(classes.pixels)} images: {listed}"
         log.info("%s", textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False))
-    if pairs := _shared_images(splits, parts):
+    images = (
+        (file, part, pixels)
+        for part, classes in parts.items()
+        for file, pixels in zip(
+            (file for name in classes.names for file in splits.files[name]),
+            classes.pixels,
+            strict=True,
+        )
+    )
+    warn_of_copies(images, "parts, which can make scores too high")
+
+
+def warn_of_copies(
+    images: Iterable[tuple[str, object, np.ndarray]], groups: str = "classes"
+) -> None:
+    """Warn of an image that is in two groups. Each comes as its name, its group and its pixels.
+
+    Prepared pixels are compared, so that another name or lossless format does not hide a copy.
+    """
+    seen: dict[bytes, tuple[object, str]] = {}
+    pairs = []
+    for file, group, pixels in images:
+        digest = hashlib.sha256(pixels.tobytes()).digest()
+        first_group, first_file = seen.setdefault(digest, (group, file))
+        if first_group != group:
+            pairs.append(f"{first_file!r} ({first_group}) and {file!r} ({group})")
+    if pairs:
         log.warning(
-            "Warning: %d image(s) are in two parts, which can make scores too high. "
-            "Remove one of each pair:\n  %s",
+            "Warning: %d image(s) are in two %s. Remove one of each pair:\n  %s",
             len(pairs),
-            _first(pairs, 10, "\n  "),
+            groups,
+            first_of(pairs, 10, "\n  "),
         )
 
 
@@ -39,33 +68,9 @@ def warn_too_small(counts: Mapping[str, int], needed: int) -> None:
         log.warning(
             "Left out, as they have fewer than %d images: %s.",
             needed,
-            _with_counts(counts, most=len(counts)),
+            with_counts(counts, most=len(counts)),
         )
 
 
-def some_of(names: Sequence[str], most: int = _MOST_CLASSES_LISTED) -> str:
-    """Quoted, so that no name can steer the terminal."""
-    return _first([repr(name) for name in names], most)
-
-
-def _with_counts(counts: Mapping[str, int], most: int = _MOST_CLASSES_LISTED) -> str:
-    return _first([f"{name!r} ({count})" for name, count in counts.items()], most)
-
-
-def _first(items: Sequence[str], most: int, separator: str = ", ") -> str:
-    more = [f"and {len(items) - most} more"] if len(items) > most else []
-    return separator.join([*items[:most], *more])
-
-
-def _shared_images(splits: Splits, parts: Mapping[str, ClassSet]) -> list[str]:
-    """By prepared pixels, so that another name or lossless format does not hide a copy."""
-    seen: dict[bytes, tuple[str, str]] = {}
-    pairs = []
-    for part, classes in parts.items():
-        files = (file for name in classes.names for file in splits.files[name])
-        for file, pixels in zip(files, classes.pixels, strict=True):
-            digest = hashlib.sha256(pixels.tobytes()).digest()
-            first_part, first_file = seen.setdefault(digest, (part, file))
-            if first_part != part:
-                pairs.append(f"{first_file!r} ({first_part}) and {file!r} ({part})")
-    return pairs
+def with_counts(counts: Mapping[str, int], most: int = _MOST_CLASSES_LISTED) -> str:
+    return first_of([f"{name!r} ({count})" for name, count in counts.items()], most)

@@ -11,6 +11,7 @@ from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
 from few_shot.eval.protocol import EvalOptions, describe_score
 from few_shot.options import flag_name
+from few_shot.predict.sources import read_layout
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--support",
         metavar="DIR",
-        help="in place of episodes, label each example in DIR/CLASS/ from all the others",
+        help="in place of episodes, label each example in a folder, zip or table from the others",
     )
     parser.add_argument("--invert", action="store_true", help="the examples are white on black")
     parser.add_options("protocol", EvalOptions)
@@ -46,7 +47,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
 def _leave_one_out(arguments: argparse.Namespace) -> None:
     spare = [*cli.given_options(arguments, [EvalOptions]), *["report"] * bool(arguments.report)]
-    if spare:
+    if spare := [name for name in spare if name != "encoding"]:
         raise FewShotError(
             f"{flag_name(spare[0])} is for scoring on episodes, and --support leaves out one "
             "example at a time. Leave one of the two flags out."
@@ -54,9 +55,10 @@ def _leave_one_out(arguments: argparse.Namespace) -> None:
     from few_shot.predict import leave_one_out
     from few_shot.predict.holdout import describe_leave_one_out
 
+    examples = read_layout(arguments.support, getattr(arguments, "encoding", None))
     with Runtime.pick(vars(arguments)).applied():
         model = model_from_arguments(arguments, arguments.dtype)
-        score = leave_one_out(model, arguments.support, invert=arguments.invert, verbose=True)
+        score = leave_one_out(model, *examples, invert=arguments.invert, verbose=True)
     print(json.dumps(score) if arguments.json else describe_leave_one_out(score))
 
 

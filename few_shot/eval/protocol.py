@@ -6,18 +6,19 @@ from typing import Any
 
 from few_shot.core.drawing import EpisodeShape
 from few_shot.core.registry import METHODS
-from few_shot.options import Options, option
+from few_shot.options import ENCODING_HELP, Options, option
 from few_shot.settings import MAX_WAYS
 
 
 @dataclass(frozen=True)
 class EvalOptions(Options):
     dataset: str = option(
-        "omniglot", "omniglot, glyphs, miniImageNet, or a folder or zip (default: the model's own)"
+        "omniglot", "omniglot, glyphs, miniImageNet, or a path (default: the model's own)"
     )
     split: str = option(
         "standard", "standard, vinyals, or all of a folder's classes (default: the model's own)"
     )
+    encoding: str = option("", ENCODING_HELP)
     part: str = option("test", "the classes to score on (default: test)", choices=("test", "val"))
     k_test: int = option(5, "ways (default: 5, or a head's own)", minimum=2, maximum=MAX_WAYS)
     n_test: int = option(1, "shots (default: 1)", minimum=1)

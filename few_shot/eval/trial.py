@@ -141,6 +141,7 @@ def _classes_and_protocol(
         stored=card.class_split,
         min_images=options.n_test + 1,
         for_scoring=True,
+        encoding=options.encoding or None,
     )
     options = replace(options, dataset=splits.dataset, split=splits.split)
     classes = splits.part(options.part, rotate=not options.within_alphabet)
@@ -153,14 +154,15 @@ def _classes_and_protocol(
 def _defaults(card: Card, settings: dict[str, Any]) -> dict[str, Any]:
     if card.backbone.part.published and not card.dataset and "dataset" not in settings:
         raise FewShotError(
-            f"{card.backbone.backbone} has no data set of its own to be scored on. Give a folder "
-            "or zip of class folders as --dataset, or a folder of examples as --support."
+            f"{card.backbone.backbone} has no data set of its own to be scored on. Give a "
+            "labelled folder, zip or table as --dataset, or as --support."
         )
     defaults = head_defaults(head_ways(card.method, card.options))
     if settings.get("within_alphabet"):
         defaults |= {"k_test": 20, "q_test": 1}
     if card.dataset and settings.get("dataset", card.dataset) == card.dataset:
         defaults |= {"dataset": card.dataset, "split": card.split or "standard"}
+        defaults |= {"encoding": card.encoding or ""}
     return defaults
 
 

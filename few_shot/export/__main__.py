@@ -35,8 +35,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         "labelled examples as inputs too",
     )
     parser.add_argument(
-        "--support", metavar="DIR", help="a classifier graph's examples, as DIR/CLASS/IMAGE"
+        "--support",
+        metavar="DIR",
+        help="a classifier graph's examples, as DIR/CLASS/IMAGE, a zip or a table",
     )
+    cli.add_encoding_flag(parser)
     parser.add_argument(
         "--invert", action="store_true", help="the images are white on black; the card says so"
     )
@@ -54,7 +57,9 @@ def _export(arguments: argparse.Namespace) -> None:
         )
     # Before Paddle loads, so that a wrong path is reported at once.
     target_files(arguments.out, arguments.format)
-    examples = None if arguments.support is None else read_layout(arguments.support)
+    examples = (
+        None if arguments.support is None else read_layout(arguments.support, arguments.encoding)
+    )
     os.environ.setdefault("GLOG_minloglevel", "2")  # Tracing logs a false alarm.
 
     from few_shot.export.exporting import export_model

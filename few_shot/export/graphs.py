@@ -11,7 +11,6 @@ from paddle import Tensor
 
 from few_shot.checkpoints import Card, Model
 from few_shot.core.learner import Learner, State
-from few_shot.datasets.images import IMAGENET_DEVIATION, IMAGENET_MEAN
 from few_shot.errors import FewShotError
 from few_shot.export.probes import Feed, batches, episodes, invented_images
 from few_shot.export.targets import SIGNATURES, Signature
@@ -100,9 +99,7 @@ def _episode(learner: Learner, card: Card, sizes: dict[str, int]) -> Graph:
 def describe(graph: Graph, model: Model, invert: bool) -> dict[str, Any]:
     card = model.card
     images, (inputs, output, output_axes) = card.images, graph.signature
-    mean, deviation = [0.0] * images.channels, [1.0] * images.channels
-    if images.style == "photo":
-        mean, deviation = (list(by[images.channels]) for by in (IMAGENET_MEAN, IMAGENET_DEVIATION))
+    mean, deviation = images.scaling
     return {
         "format": FORMAT_VERSION,
         "graph": graph.name,

@@ -20,7 +20,7 @@ from few_shot.predict.rows import (
     json_writer,
     table_writer,
 )
-from few_shot.predict.sources import find_queries, read_layout
+from few_shot.predict.sources import find_queries, find_support, read_layout
 
 if TYPE_CHECKING:
     from few_shot.predict.classifier import Classifier
@@ -36,8 +36,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         "The exit status is 1 if some images could not be read; the others still get answers."
     )
     parser.add_argument(
-        "--support", metavar="DIR", required=True, help="the examples, as DIR/CLASS/IMAGE"
+        "--support",
+        metavar="DIR",
+        required=True,
+        help="the examples, as DIR/CLASS/IMAGE, a zip or a table",
     )
+    cli.add_encoding_flag(parser)
     parser.add_argument("--top", metavar="N", type=int, help="give the N likeliest classes")
     parser.add_argument(
         "--reject", metavar="P", type=float, help='answer "unknown" below this probability'
@@ -60,10 +64,11 @@ def _predict(arguments: argparse.Namespace) -> int:
     if arguments.top is not None and arguments.top < 1:
         raise FewShotError(f"--top must be at least 1, not {arguments.top}.")
     check_threshold(arguments.reject)
-    if arguments.csv:
-        _check_csv_target(arguments.csv)
     # Before Paddle loads, so that a wrong path is reported at once.
-    examples, labels = read_layout(arguments.support)
+    support = find_support(arguments.support, arguments.encoding)
+    if arguments.csv:
+        _check_csv_target(arguments.csv, [table.path for table in support.tables])
+    examples, labels = read_layout(support)
     queries = find_queries(arguments.images)
 
     from few_shot.predict.classifier import Classifier
@@ -86,8 +91,10 @@ def _predict(arguments: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-def _check_csv_target(target: Path) -> None:
-    """Without its file name, --csv takes the first image for it."""
+def _check_csv_target(target: Path, tables: Sequence[Path]) -> None:
+    if target.resolve() in map(Path.resolve, tables):
+        raise FewShotError(f"--csv would replace the examples' table {target}. Give another name.")
+    # Without its file name, --csv takes the first image for it.
     if target.is_dir() or (target.exists() and target.suffix.lower() != ".csv"):
         raise FewShotError(
             f"--csv would replace {target}, which is not a .csv file. Give a name such as "

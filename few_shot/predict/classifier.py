@@ -10,6 +10,7 @@ from few_shot.checkpoints.loading import ModelSource, as_model
 from few_shot.core import features
 from few_shot.core.learner import State
 from few_shot.datasets.decoding import ImageSource
+from few_shot.datasets.labelled import LabelledImages
 from few_shot.errors import FewShotError
 from few_shot.predict.rows import UNKNOWN, check_threshold, is_rejected, warn_if_idle
 from few_shot.predict.sources import Images, each_image
@@ -35,8 +36,8 @@ class Classifier:
         classifier = Classifier("runs/proto").fit("examples/")
         labels = classifier.predict(["a.png", "b.jpg"])
 
-    An image is a path, a binary file, a Pillow image or an array. Wherever images are asked for,
-    give one, an iterable of them, a folder, or an array [N,H,W], [N,H,W,C] or [N,C,H,W].
+    An image is a path, a binary file, a Pillow image, an array or a tensor. Wherever images are
+    asked for, give one, an iterable, a folder, or an array [N,H,W], [N,H,W,C] or [N,C,H,W].
     """
 
     def __init__(
@@ -67,8 +68,10 @@ class Classifier:
         """The labels [K], sorted: the columns of `predict_proba`."""
         return np.array(self._fitted().support.classes)
 
-    def fit(self, images: Images, labels: Iterable[Label] | None = None) -> "Classifier":
-        """Learn from a folder of class folders, or from images and one label for each.
+    def fit(
+        self, images: Images | LabelledImages, labels: Iterable[Label] | None = None
+    ) -> "Classifier":
+        """Learn from a labelled folder, zip or table, or from images and one label for each.
 
         It replaces any earlier examples, and leaves the model's weights as they are.
         """

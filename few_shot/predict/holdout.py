@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from few_shot.checkpoints.loading import ModelSource, as_model
 from few_shot.core import features
+from few_shot.datasets.labelled import LabelledImages
 from few_shot.errors import FewShotError
 from few_shot.predict.names import display_width, for_terminal
 from few_shot.predict.sources import Images
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def leave_one_out(
     model: ModelSource,
-    images: Images,
+    images: Images | LabelledImages,
     labels: Iterable[Label] | None = None,
     *,
     invert: bool = False,

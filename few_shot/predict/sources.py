@@ -9,9 +9,9 @@ from typing import cast
 
 import numpy as np
 
-from few_shot.datasets.class_folders import PART_OF_FOLDER
-from few_shot.datasets.decoding import ImageSource
-from few_shot.datasets.files import list_folders, list_images
+from few_shot.datasets.decoding import ImageSource, from_tensor
+from few_shot.datasets.files import DataFile, list_images
+from few_shot.datasets.labelled import LabelledImages, read_labelled
 from few_shot.errors import FewShotError
 from few_shot.predict.names import as_text
 
@@ -22,6 +22,7 @@ Images = ImageSource | Iterable[ImageSource]
 
 def each_image(images: Images) -> Iterable[ImageSource]:
     """`images` is a folder, one image, or many. An iterator is not read yet."""
+    images = from_tensor(images)
     if isinstance(images, str | os.PathLike):
         return list_images(images) if Path(images).is_dir() else [images]
     if isinstance(images, np.ndarray):
@@ -43,8 +44,7 @@ def find_queries(names: Sequence[str]) -> list[str]:
         files += found
     if not files:
         raise FewShotError(
-            "There is nothing to label. Give PNG, JPEG, BMP, TIFF, WebP or GIF files, "
-            "or folders that hold some."
+            "There is nothing to label. Give image files, or folders that hold some."
         )
     if not any(map(os.path.lexists, files)):
         raise FewShotError(f"{files[0]} does not exist. Give image files, or folders of them.")
@@ -56,31 +56,38 @@ def _expand(name: str) -> list[str]:
     return [name] if os.path.lexists(name) else sorted(glob.glob(name)) or [name]  # noqa: PTH207
 
 
-def read_layout(support: str | os.PathLike[str]) -> tuple[list[Path], list[str]]:
-    """The image files, and the name of each one's class."""
-    root = Path(support)
-    if not root.is_dir():
-        raise _wrong(root, f"{root} {'is not a folder' if root.exists() else 'does not exist'}")
-    files = list_images(root)
-    if loose := [file for file in files if file.parent == root]:
-        raise _wrong(root, f"{loose[0]} lies directly in the support folder, so it has no class")
-    homes = [file.relative_to(root).parts[0] for file in files]
-    classes = [folder.name for folder in list_folders(root)]
-    if empty := sorted(set(classes) - set(homes)):
-        raise _wrong(root, f"The class folder {root / empty[0]} has no images")
+def find_support(support: str | os.PathLike[str], encoding: str | None = None) -> LabelledImages:
+    if not os.path.exists(support):  # noqa: PTH110  It never raises.
+        raise _wrong(Path(support), f"{support} does not exist")
+    return read_labelled(support, encoding)
+
+
+def read_layout(
+    support: str | os.PathLike[str] | LabelledImages, encoding: str | None = None
+) -> tuple[list[DataFile], list[str]]:
+    """The examples in a folder, a zip or a table, and the name of each one's class."""
+    if not isinstance(support, LabelledImages):
+        support = find_support(support, encoding)
+    root, classes = support.path, support.part("train")
+    # Among a few examples, one that is left out matters.
+    if support.strays and not (support.tables or support.has_parts):
+        stray = support.strays[0]
+        raise _wrong(root, f"{stray} lies directly in the support folder, so it has no class")
+    support.warn_of_strays()
+    if empty := [name for name, files in classes.items() if not files]:
+        raise _wrong(root, f"In {root}, the class folder {empty[0]} has no images")
     if len(classes) < 2:
-        found = f"only one class, {classes[0]}" if classes else "no class folders"
+        found = f"only one class, {min(classes)}" if classes else "no class folders"
         raise _wrong(root, f"{root} has {found}")
-    if all(name.lower() in PART_OF_FOLDER and list_folders(root / name) for name in classes):
-        raise _wrong(root, f"{root} holds parts, not classes, so give one: {root / classes[-1]}")
-    return files, [as_text(home) for home in homes]
+    files = [file for each in classes.values() for file in each]
+    return files, [as_text(name) for name, each in classes.items() for _ in each]
 
 
 def _wrong(root: Path, cause: str) -> FewShotError:
     top = "examples" if root.is_file() else root.name or "examples"
     return FewShotError(
-        f"{cause}. The support folder needs one folder for each of two or more classes, with at "
-        "least one image in each:\n\n"
+        f"{cause}. Give a table with the columns filename and label, or a folder of images for "
+        "each of two or more classes:\n\n"
         f"  {top}/\n"
         "    cat/\n"
         "      1.png\n"

@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from few_shot.datasets.decoding import ImageSource
+from few_shot.datasets.decoding import FileSource, ImageSource, from_tensor, read_each
+from few_shot.datasets.files import DataFile
 from few_shot.datasets.images import ImageSettings, prepare_image
+from few_shot.datasets.labelled import LabelledImages
+from few_shot.datasets.summary import warn_of_copies
 from few_shot.errors import FewShotError
 from few_shot.predict.sources import Images, each_image, read_layout
 
@@ -28,7 +31,7 @@ class ImageReader:
         image = prepare_image(source, self.settings, self.invert)
         if self._watching and _is_light_on_dark(image):
             self._watching = False
-            log.warning(self._complaint(), source if _is_path(source) else "An image")
+            log.warning(self._complaint(), source if isinstance(source, FileSource) else "An image")
         return image
 
     def _complaint(self) -> str:
@@ -43,10 +46,6 @@ class ImageReader:
             "the images are like that, add --invert (invert=True in Python); if only some are, "
             "make them match."
         )
-
-
-def _is_path(source: ImageSource) -> bool:
-    return isinstance(source, str | os.PathLike)
 
 
 def _is_light_on_dark(image: np.ndarray) -> bool:
@@ -96,13 +95,16 @@ class Support:
 
 
 def read_examples(
-    images: Images, labels: Iterable[Any] | None, reader: ImageReader
+    images: Images | LabelledImages, labels: Iterable[Any] | None, reader: ImageReader
 ) -> list[Example]:
-    """Without `labels`, `images` is a folder of class folders."""
+    """Without `labels`, `images` is a folder, a zip or a table that gives them."""
     if labels is None:
-        if not isinstance(images, str | os.PathLike):
+        if not isinstance(images, str | os.PathLike | LabelledImages):
             raise FewShotError("Give a folder of class folders, or images and their labels.")
         images, labels = read_layout(images)
+    if isinstance(images, LabelledImages):
+        raise FewShotError("These images have their labels already. Give no others.")
+    labels = from_tensor(labels)
     if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
         raise FewShotError(f"Give a list of labels, one for each image, not {labels!r}.")
     sources, checked = list(each_image(images)), [_as_label(label) for label in labels]
@@ -111,21 +113,26 @@ def read_examples(
             f"There are {len(sources)} image(s) and {len(checked)} label(s). Give one label for "
             "each image, and a batch of arrays as [N,H,W], [N,H,W,C] or [N,C,H,W]."
         )
-    return [
-        Example(label, _file_key(source), reader.read(source))
-        for source, label in zip(sources, checked, strict=True)
-    ]
+    prepared = list(read_each(sources, reader.read))
+    examples = [*map(Example, checked, map(_file_key, sources), prepared)]
+    warn_of_copies(
+        (example.path or f"image {number}", example.label, example.image)
+        for number, example in enumerate(examples)
+    )
+    return examples
 
 
 def _as_label(label: Any) -> Label:
-    plain = label.item() if isinstance(label, np.generic) else label
+    plain = from_tensor(label)
+    if isinstance(plain, np.generic | np.ndarray) and plain.size == 1:  # Paddle's are [N,1].
+        plain = plain.item()
     if not isinstance(plain, Label) or plain != plain:  # NaN is how tables mark a missing label.
         raise FewShotError(f"A label must be text or a number, not {label!r}.")
     return plain
 
 
 def _file_key(source: ImageSource) -> tuple[str, ...]:
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, FileSource):
         return ()
-    path = PurePath(source)
+    path = PurePath(str(source) if isinstance(source, DataFile) else source)
     return path.name, *path.parts

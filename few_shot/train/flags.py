@@ -10,7 +10,7 @@ from pathlib import Path
 
 from few_shot.core.drawing import EpisodeShape
 from few_shot.core.recipes import RECIPE_NAMES
-from few_shot.options import Options, option
+from few_shot.options import BIT_DEPTH_HELP, ENCODING_HELP, Options, option
 from few_shot.settings import MAX_IMAGE_SIZE, MAX_WAYS
 
 
@@ -26,9 +26,11 @@ def _ways(default: int, help: str) -> int:
 class TrainOptions(Options):
     method: str = "proto"
     dataset: str = option(
-        "omniglot", "omniglot (default), glyphs, miniImageNet, or a folder or zip of class folders"
+        "omniglot", "omniglot (default), glyphs, miniImageNet, or a folder, zip or table"
     )
     split: str = option("standard", "standard (default) or, for Omniglot, vinyals")
+    encoding: str = option("", ENCODING_HELP)
+    bit_depth: int = option(16, f"{BIT_DEPTH_HELP} (default: 16)", minimum=8, maximum=16)
     split_seed: int = option(
         -1, "deals out the classes of a folder that has no parts (default: --seed)", minimum=-1
     )

@@ -36,7 +36,12 @@ def new_run(given: Mapping[str, Any], data: Folder) -> tuple[RunState, Parts]:
     options = plan.training
     if (published := plan.backbone.part.published) and usual.style != "glyph":
         usual = published.images
-    images = replace(usual, size=options.image_size or usual.size)
+    images = replace(
+        usual,
+        size=options.image_size or usual.size,
+        bit_depth=options.bit_depth,
+        draft=options.dataset not in DATASETS,  # A benchmark's pixels stay as others have them.
+    )
     sized_for = METHODS[options.method].build.sized_for
     require_room(plan, images.size)
     card = Card(options.method, sized_for(plan.method, 1), plan.backbone, images)
@@ -53,6 +58,7 @@ def new_run(given: Mapping[str, Any], data: Folder) -> tuple[RunState, Parts]:
         seed=options.seed if options.split_seed < 0 else options.split_seed,
         stored=source.card.class_split if source else None,
         min_images=max(options.n_train, options.n_val, options.n_test) + 1,
+        encoding=options.encoding or None,
     )
     parts = {name: splits.part(name) for name in PARTS}
     report_parts(splits, parts)
@@ -67,6 +73,7 @@ def new_run(given: Mapping[str, Any], data: Folder) -> tuple[RunState, Parts]:
         trained_on=tuple(sorted(set(parts["train"].origins))),
         command=shlex.join(["few-shot", "train", *flags]),
         class_split=splits.class_split,
+        encoding=options.encoding or None,
     )
     card, weights = borrow_backbone(options.init, source, card, parts) if source else (card, {})
     fingerprints = {name: parts[name].fingerprint() for name in PARTS}
@@ -83,7 +90,14 @@ def resumed_run(state: RunState, given: Mapping[str, Any], data: Folder) -> tupl
     command = card.command
     if len(state.history) < options.epochs != stored.training.epochs:
         command += f" --epochs {options.epochs}"  # Of two such flags, the last counts.
-    splits = load_splits(options.dataset, options.split, card.images, data, stored=card.class_split)
+    splits = load_splits(
+        options.dataset,
+        options.split,
+        card.images,
+        data,
+        stored=card.class_split,
+        encoding=card.encoding,
+    )
     parts = {name: splits.part(name) for name in PARTS}
     plan, parts = _fitted(plan, splits, parts, fixed=plan.values())
     changed = [name for name in PARTS if parts[name].fingerprint() != state.fingerprints.get(name)]

@@ -8,6 +8,7 @@ from PIL import Image
 
 from few_shot.datasets import ImageSettings, load_splits
 from few_shot.datasets.splits import PARTS
+from tests.datasets.miniature import noise
 
 SMALL = ImageSettings("photo", 8, 3)
 
@@ -20,6 +21,18 @@ def write_classes(root, counts, theme=""):
         for number in range(count):
             pixels = rng.integers(256, size=(8, 8, 3), dtype=np.uint8)
             Image.fromarray(pixels).save(root / folder / f"{number}.png")
+    return root
+
+
+def write_files(root, images, texts=None):
+    """Different images at these paths, as a list or as words, and files with these texts."""
+    images, texts = images.split() if isinstance(images, str) else images, texts or {}
+    for name in [*images, *texts]:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        if name in texts:
+            (root / name).write_text(texts[name], "utf-8")
+        else:
+            Image.fromarray(noise(8, 8, 3, seed=zlib.crc32(name.encode()))).save(root / name)
     return root
 
 

@@ -1,7 +1,9 @@
 """Small stand-ins for the data sets, and image files made in memory."""
 
 import io
+import struct
 import zipfile
+import zlib
 
 import numpy as np
 from PIL import Image
@@ -13,12 +15,26 @@ CHARACTERS = {
     "evaluation": ["Gurmukhi/character41", "Gurmukhi/character42"],
 }
 DRAWINGS = 3
+# Orientation 6, and an XResolution that is stored as text.
+ODD_EXIF = b"Exif\0\0II*\0" + struct.pack(
+    "<IH HHII HHI4s I", 8, 2, 0x0112, 3, 1, 6, 0x011A, 2, 3, b"72", 0
+)
 
 
 def encode(image, format="PNG", **options):
     file = io.BytesIO()
     image.save(file, format, **options)
     return file.getvalue()
+
+
+def deep_colour_png(values):
+    """uint16 [H,W,3], which Pillow cannot write."""
+    header = struct.pack(">IIBBBBB", values.shape[1], len(values), 16, 2, 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in (b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND")
+    )
 
 
 def noise(*shape, seed=0):

@@ -1,5 +1,9 @@
 import io
+import multiprocessing
+import os
 import struct
+import sys
+import threading
 import zipfile
 import zlib
 
@@ -8,10 +12,11 @@ import pytest
 from PIL import Image, ImageFile
 
 from few_shot import FewShotError, settings
+from few_shot.datasets import ImageSettings, prepare_image
 from few_shot.datasets.decoding import decode_image
-from tests.datasets.miniature import encode, noise
+from tests.datasets.miniature import ODD_EXIF, deep_colour_png, encode, noise
 
-FORMATS = ["PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "PPM"]
+FORMATS = ["PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000", "TGA"]
 RAMP = np.tile(np.arange(0, 256, 8, dtype=np.uint8), (16, 1))
 
 
@@ -69,6 +74,125 @@ def test_exif_orientation_is_applied_once(format):
     np.testing.assert_allclose(np.asarray(decode_image(opened, "L"), int), RAMP, atol=5)
 
 
+@pytest.mark.parametrize("orientation", [3, 6, 8])
+@pytest.mark.parametrize("mode", ["L", "P", "RGBA", "I;16"])
+def test_a_turned_tiff_is_upright_however_it_is_given(tmp_path, mode, orientation):
+    stored = np.rot90(RAMP, {3: 2, 6: 1, 8: 3}[orientation])
+    deep = Image.fromarray(stored.astype(np.uint16) * 257)
+    image = deep if mode == "I;16" else Image.fromarray(stored).convert(mode)
+    image.save(path := tmp_path / "turned.tif", tiffinfo={0x0112: orientation})
+    with Image.open(path) as opened:
+        for source in path, io.BytesIO(path.read_bytes()), opened:
+            np.testing.assert_array_equal(decode_image(source, "L"), RAMP)
+
+
+def test_an_odd_exif_tag_does_not_hide_the_orientation():
+    content = encode(Image.fromarray(np.rot90(RAMP)), "JPEG", exif=ODD_EXIF)
+    np.testing.assert_allclose(decode(content), RAMP, atol=5)
+
+
+def test_strokes_that_are_only_in_the_alpha_channel_can_be_kept():
+    canvas = np.dstack([np.full((*RAMP.shape, 3), 255, np.uint8), RAMP])
+    for source in canvas, io.BytesIO(encode(Image.fromarray(canvas))):
+        np.testing.assert_array_equal(decode_image(source, "RGBA", invert=True), canvas)
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14])
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM", "colour", "uint16", "int32"])
+def test_a_cameras_bits_get_full_contrast(kind, bits):
+    values = RAMP.astype(np.uint16) << (bits - 8)
+    if kind == "colour":
+        source = io.BytesIO(deep_colour_png(np.dstack([values] * 3)))
+    elif kind.isupper():
+        source = io.BytesIO(encode(Image.fromarray(values), kind))
+    else:
+        source = values.astype(kind)
+    np.testing.assert_array_equal(decode_image(source, "L", bit_depth=bits), RAMP)
+    with pytest.raises(FewShotError, match=f"--bit-depth {bits} or more"):
+        decode_image(source, "L", bit_depth=bits - 1)
+
+
+def test_unused_bits_are_warned_of_once_and_full_ones_never(tmp_path, caplog):
+    (tmp_path / "dents").mkdir()
+    for shift, warnings in (8, 0), (4, 1), (2, 1):
+        Image.fromarray(RAMP.astype(np.uint16) << shift).save(tmp_path / "dents/a.png")
+        prepare_image(tmp_path / "dents/a.png", ImageSettings())
+        assert caplog.text.count("--bit-depth") == warnings
+
+
+def test_the_bit_depth_leaves_8_bit_images_alone():
+    expected = prepare_image(RAMP, ImageSettings("photo"))
+    actual = prepare_image(RAMP, ImageSettings("photo", bit_depth=12))
+    np.testing.assert_array_equal(actual, expected)
+
+
+def test_heic_is_read_upright():
+    pillow_heif = pytest.importorskip("pillow_heif", reason="needs the extra heic")
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x0112] = 6
+    stored = pillow_heif.from_pillow(Image.fromarray(np.rot90(RAMP)).convert("RGB"))
+    stored.save(file, quality=95, exif=exif.tobytes())
+    np.testing.assert_allclose(decode(file.getvalue()), RAMP, atol=5)
+
+
+def test_heic_without_its_extra_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(FewShotError, match=r"pip install .*\[heic\]"):
+        decode(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+
+
+def test_a_large_jpeg_is_decoded_small_only_on_request():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    file = io.BytesIO(encode(Image.new("RGB", (800, 400)), "JPEG", exif=exif))
+    sizes = [decode_image(file, "RGB", least_side=side).size for side in (None, 201, 100, 28)]
+    assert sizes == [(400, 800), (400, 800), (100, 200), (50, 100)]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "bfloat16"])
+def test_a_paddle_tensor_is_an_image(dtype):
+    import paddle
+
+    tensor = paddle.to_tensor(RAMP[None].astype(np.float32)).astype(dtype)
+    np.testing.assert_array_equal(decode_image(tensor, "L"), RAMP)
+
+
+@pytest.fixture
+def stalled_decode():
+    """While the test runs, another thread waits for a slow stream."""
+    waiting, released = threading.Event(), threading.Event()
+
+    class Slow(io.BytesIO):
+        def read(self, size=-1):
+            waiting.set()
+            released.wait()
+            return super().read(size)
+
+    thread = threading.Thread(target=decode_image, args=(Slow(encode(Image.fromarray(RAMP))), "L"))
+    thread.start()
+    waiting.wait()
+    yield
+    released.set()
+    thread.join()
+
+
+def test_a_slow_stream_stalls_no_other_thread(stalled_decode):
+    done, content = threading.Event(), encode(Image.fromarray(RAMP))
+    threading.Thread(target=lambda: decode(content).any() and done.set()).start()
+    assert done.wait(20)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_that_is_forked_during_a_decode_can_decode(stalled_decode):
+    content = encode(Image.fromarray(RAMP))
+    child = multiprocessing.get_context("fork").Process(target=decode, args=(content,))
+    child.start()
+    child.join(20)
+    child.kill()
+    assert child.exitcode == 0
+
+
 def png_that_claims(width, height):
     content = encode(Image.new("1", (1, 1)))
     header = b"IHDR" + struct.pack(">II", width, height) + content[24:29]
@@ -83,7 +207,7 @@ def test_a_huge_image_is_refused_before_decoding(side, monkeypatch, recwarn):
     assert not recwarn
 
 
-def test_our_limit_replaces_pillows_only_while_reading(monkeypatch):
+def test_our_limit_holds_and_pillows_is_left_alone(monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     monkeypatch.setattr(settings, "MAX_IMAGE_PIXELS", RAMP.size)
     assert decode(encode(Image.fromarray(RAMP), "TIFF")).shape == RAMP.shape

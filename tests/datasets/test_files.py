@@ -19,10 +19,18 @@ def test_images_are_found_in_order_among_clutter(tmp_path):
     assert list_folders(root) == [root / "folder.png"]
 
 
-def test_photos_that_cannot_be_read_are_not_dropped_in_silence(tmp_path, caplog):
-    create(tmp_path, ["IMG_1.HEIC"])
-    assert list_images(tmp_path) == []
-    assert "IMG_1.HEIC" in caplog.text
+def test_what_may_be_an_image_is_kept_or_counted(tmp_path, caplog):
+    kept = ["a.jp2", "a.jpe", "a.mpo", "a.tga", "b.AVIF"]
+    create(tmp_path, [*kept, "IMG_1", "IMG_2.CR2", "logo.svg", "README", "notes.txt"])
+    assert list_images(tmp_path) == [tmp_path / name for name in kept]
+    assert "Passing over 3 file(s)" in caplog.text
+    assert "IMG_1" in caplog.text
+
+
+@pytest.mark.parametrize("folder", ["@eaDir/a.jpg", "#recycle", "$RECYCLE.BIN", "@__thumb"])
+def test_thumbnails_and_waste_bins_hold_no_examples(tmp_path, folder):
+    create(tmp_path, ["a.jpg", f"{folder}/SYNOPHOTO_THUMB_M.jpg"])
+    assert list_images(tmp_path) == [tmp_path / "a.jpg"]
 
 
 def test_links_are_followed_but_not_in_circles(tmp_path):

@@ -1,4 +1,3 @@
-import dataclasses
 import io
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from PIL import Image
 from few_shot import FewShotError
 from few_shot.datasets import ImageSettings, draw_glyph, prepare_image
 from few_shot.datasets.images import STYLES, normalise, prepare_pixels
-from tests.datasets.miniature import noise
+from tests.datasets.miniature import encode, noise
 
 GLYPH = ImageSettings()
 
@@ -89,15 +88,26 @@ def test_every_kind_of_source_gives_the_same_pixels(tmp_path):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"style": "oil"}, {"size": 0}, {"size": 10**6}, {"size": 28.0}, {"channels": 2}],
+    [{"style": "oil"}, {"size": 0}, {"size": 10**6}, {"size": 28.0}, {"channels": 2}, {"draft": 1}],
 )
 def test_settings_check_themselves(fields):
     with pytest.raises(FewShotError, match=next(iter(fields))):
         ImageSettings(**fields)
 
 
+def test_a_draft_is_near_the_full_decode_and_only_for_those_who_ask():
+    photo = Image.fromarray(noise(6, 8, 3)).resize((800, 600), Image.Resampling.BICUBIC)
+    file = io.BytesIO(encode(photo, "JPEG"))
+    full, draft = (
+        prepare_pixels(file, ImageSettings("photo", 32, 3, draft=draft)) for draft in (False, True)
+    )
+    with Image.open(file) as whole:
+        np.testing.assert_array_equal(full, prepare_pixels(whole, ImageSettings("photo", 32, 3)))
+    assert 0 < np.abs(full.astype(int) - draft).mean() < 2
+
+
 def test_settings_keep_the_form_that_model_cards_store():
-    assert dataclasses.asdict(GLYPH) == {"style": "glyph", "size": 28, "channels": 1}
+    assert GLYPH.to_json() == {"style": "glyph", "size": 28, "channels": 1}
 
 
 def test_reading_data_needs_neither_paddle_nor_numba():

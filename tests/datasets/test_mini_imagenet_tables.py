@@ -55,7 +55,7 @@ def test_tables_that_a_spreadsheet_saved_give_the_same(root, encoding):
     ("content", "message"),
     [
         (b"", "header"),
-        (b"c020.png,c02\n", "header"),
+        (b"one,two\nthree,four\n", "header"),
         (b"filename,label\n", "lists no images"),
         (b"filename,label\n\nc020.png\n", "Line 3 .* has no label"),
         (b"filename,label\n../val.csv,c02\n", "Line 2 .* not in .*images"),

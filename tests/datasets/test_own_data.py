@@ -88,10 +88,10 @@ def test_utf8_names_in_a_zip_that_does_not_declare_them(tmp_path):
 @pytest.mark.parametrize("as_zip", [False, True])
 def test_what_is_left_out_is_named(ten, tmp_path, caplog, as_zip):
     write_classes(ten, {"bare": 0, "tiny": 2, ".": 1})
-    (ten / "c00/phone.HEIC").write_text("")
+    (ten / "c00/camera.NEF").write_text("")
     splits = load(zipped(ten, tmp_path / "data.zip") if as_zip else ten, min_images=3)
     assert sum(len(part.pixels) for part in parts_of(splits).values()) == 30
-    for words in ("'bare'", "fewer than 3 images: 'tiny' (2)", "0.png'", "phone.HEIC"):
+    for words in ("'bare'", "fewer than 3 images: 'tiny' (2)", "0.png'", "camera.NEF"):
         assert words in caplog.text
 
 

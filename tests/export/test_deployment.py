@@ -20,6 +20,7 @@ from few_shot.export.graphs import describe
 from few_shot.export.targets import SIGNATURES
 from few_shot.methods import ProtoOptions
 from few_shot.predict import Classifier
+from tests.datasets import miniature
 from tests.export.agreement import in_both_formats
 from tests.export.conftest import EXAMPLES
 from tests.predict.samples import write_queries, write_support
@@ -108,6 +109,16 @@ def test_the_example_prepares_images_as_the_package_does(
     Image.fromarray(noise[..., 0] / np.float32(255)).save(tmp_path / "float.tif")
     prepare, settings = example("deploy_onnxruntime").prepare, ImageSettings(style, 20, channels)
     assert_prepared_alike(prepare, list_images(tmp_path), settings, invert)
+
+
+def test_the_example_follows_the_cards_depth_and_draft(example, tmp_path):
+    values = miniature.noise(231, 301)
+    Image.fromarray(values.astype(np.uint16) << 4).save(tmp_path / "camera.png")
+    Image.fromarray(values).save(tmp_path / "turned.tif", tiffinfo={0x0112: 6})
+    Image.fromarray(values).save(tmp_path / "odd.jpg", exif=miniature.ODD_EXIF)
+    settings = ImageSettings("photo", 20, 3, bit_depth=12, draft=True)
+    prepare = example("deploy_onnxruntime").prepare
+    assert_prepared_alike(prepare, list_images(tmp_path), settings, False)
 
 
 @pytest.mark.parametrize("settings", [ImageSettings(), ImageSettings("photo", 32, 3)], ids=str)

@@ -116,12 +116,6 @@ def test_a_damaged_example_stops_the_command(predict, support, queries, tmp_path
     assert (tmp_path / "out.csv").read_text() == "earlier"
 
 
-def split_into_parts(support):
-    for name, part in zip(CLASSES, ["Train", "Train", "test", "test"], strict=True):
-        (support / part).mkdir(exist_ok=True)
-        (support / name).rename(support / part / name)
-
-
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -129,7 +123,6 @@ def split_into_parts(support):
         (lambda support: [shutil.rmtree(support / name) for name in CLASSES[1:]], "only one class"),
         (lambda support: [shutil.rmtree(support / name) for name in CLASSES], "no class folders"),
         (lambda support: shutil.copy(support / CLASSES[0] / "0.png", support), "lies directly in"),
-        (split_into_parts, "holds parts, not classes"),
         (shutil.rmtree, "does not exist"),
     ],
 )

@@ -207,3 +207,15 @@ def test_eval_leaves_one_example_out(photos, run, capsys):
     assert eval_main(command) == 0 and "Leave-one-out accuracy" in capsys.readouterr().out
     assert eval_main([*command, "--episodes", "5"]) == 2 and "--episodes" in capsys.readouterr().err
     assert eval_main([str(run[0]), "--invert"]) == 2
+
+
+def test_a_run_keeps_how_its_table_and_images_are_read(photos, tmp_path):
+    rows = [f"{file},类{file.parent.name}\n" for file in photos.glob("*/*")]
+    (table := tmp_path / "labels.csv").write_text("path,label\n" + "".join(rows), "gbk")
+    out = tmp_path / "run"
+    result = train(dataset=table, out=out, encoding="gbk", bit_depth=12, **QUICK)
+    card = load_model(out).card
+    assert card.images == ImageSettings("photo", 32, 3, bit_depth=12, draft=True)
+    assert all(name.startswith("类") for name in card.class_split["train"])
+    assert evaluate_model(out, episodes=4)["ways"] == result["settings"]["k_test"]
+    assert train(out=out, resume=True, epochs=2, verbose=False)["settings"]["epochs"] == 2
