@@ -26,6 +26,7 @@ _TAIL_RATE = 0.3275911 / math.sqrt(2)
 _TAIL_SERIES = tuple(
     term / 2 for term in (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0.0)
 )
+_TANH_RATE, _TANH_CUBE = 2 * math.sqrt(2 / math.pi), 0.044715
 
 
 @intrinsic
@@ -75,3 +76,12 @@ def gelu(x: Vector) -> Vector:
     size = if_greater(zero, x, zero - x, x)
     series = _polynomial(_TAIL_SERIES, reciprocal(fma(size, splat(_TAIL_RATE), splat(1))))
     return if_greater(zero, x, zero, x) - size * series * exp(x * x * splat(-0.5))
+
+
+@inline
+def tanh_gelu(x: Vector) -> Vector:
+    """GELU as approximated with tanh, which is x times the sigmoid of a cubic."""
+    zero = splat(0)
+    size = if_greater(zero, x, zero - x, x)
+    odds = exp(size * fma(x * x, splat(-_TANH_RATE * _TANH_CUBE), splat(-_TANH_RATE)))
+    return if_greater(zero, x, zero, x) - size * odds * reciprocal(odds + splat(1))

@@ -11,7 +11,7 @@ import numpy as np
 
 from few_shot.kernels import buffers, threads
 from few_shot.kernels.compiler import inline, kernel, routine
-from few_shot.kernels.functions import exp, gelu, reciprocal, sqrt
+from few_shot.kernels.functions import exp, gelu, reciprocal, sqrt, tanh_gelu
 from few_shot.kernels.matmul import Matrix, matmul
 from few_shot.kernels.simd import LANES, fma, if_greater, load, load_one, splat, store
 
@@ -29,6 +29,7 @@ class Layer(NamedTuple):
     expand: Affine
     contract: Affine
     mlp_scale: np.ndarray
+    tanh: bool  # whether GELU is approximated with tanh
 
 
 def transform(
@@ -102,7 +103,8 @@ def _mix(
         _normalise(tokens, layer.mlp_norm, epsilon, inner)
         _dense(layer.expand, inner, wide)
         for row in range(len(layer.expand[1])):
-            store(scratch, _row(wide, row), gelu(load(scratch, _row(wide, row))))
+            hidden = load(scratch, _row(wide, row))
+            store(scratch, _row(wide, row), tanh_gelu(hidden) if layer.tanh else gelu(hidden))
         _dense(layer.contract, wide, outer)
         _add_scaled(outer, layer.mlp_scale, tokens)
 
