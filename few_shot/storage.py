@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -47,12 +48,15 @@ def write_tensors(
     write_atomically(target, safetensors.numpy.save(arrays, {"card": json.dumps(header)}))
 
 
-def read_tensors(path: str | os.PathLike[str]) -> tuple[dict[str, np.ndarray], Any]:
-    """The arrays, and the header or None, of a safetensors file."""
+def read_tensors(
+    path: str | os.PathLike[str], unused: str | None = None
+) -> tuple[dict[str, np.ndarray], Any]:
+    """The arrays, but for those whose names match `unused`, and the header or None."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get("card", "null"))
-            return file.get_tensors(), header
+            names = [name for name in file.offset_keys() if not (unused and re.search(unused, name))]
+            return {name: file.get_tensor(name) for name in names}, header
     except (TypeError, AttributeError) as error:
         raise FewShotError(
             f"{path} holds a type of number that NumPy lacks ({error}). Save it in float32."

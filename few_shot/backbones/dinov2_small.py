@@ -7,18 +7,14 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from few_shot.backbones._passes import Chain, KernelPass, LayeredBackbone, Pass
-from few_shot.backbones._weights import Affine, Dense, Kernel, Scale
+from few_shot.backbones._passes import Chain, LayeredBackbone, Pass
+from few_shot.backbones._transformer import HEAD_WIDTH, Attention, Mlp, Norm, Patches, transform
 from few_shot.core.registry import Published, register_backbone
 from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
-from few_shot.kernels.planes import Window
-from few_shot.ops import forward_only, stock
 
 _PATCH = 14
 _GRID = 37  # Patches along a side in pretraining.
-_HEAD_WIDTH = 64
-_EPSILON = 1e-6
 
 # The names in Hugging Face's transformers, for ours within a layer and outside the layers.
 _LAYER_NAMES = {
@@ -43,19 +39,6 @@ _PUBLISHED_NAMES = {
         for ours, theirs in _LAYER_NAMES.items()
     },
 }
-
-
-class _Patches(Kernel):
-    def __init__(self, channels: int, width: int) -> None:
-        super().__init__(channels, width, Window(_PATCH, _PATCH, 0))
-        self.bias = self.create_parameter([width], dtype=self.weight.dtype, is_bias=True)
-
-    def forward(self, images: Tensor, run: Pass) -> Tensor:
-        """[N,C,H,W] -> [N,D,h,w]"""
-        kernel, bias = run.weights(self)
-        if isinstance(run, KernelPass):
-            return forward_only.project_patches(images, kernel, bias)
-        return stock.convolve(images, kernel, self.window, bias)
 
 
 class _Tokens(nn.Layer):
@@ -91,48 +74,6 @@ def _bicubic(size: int) -> np.ndarray:
     return (np.where(gap <= 1, near, far)[..., None] * one_hot).sum(1)
 
 
-class _Norm(Affine):
-    def forward(self, x: Tensor, run: Pass) -> Tensor:
-        scale, shift = run.weights(self)
-        return stock.layer_norm(x, scale, shift, _EPSILON)
-
-
-class _Linear(Dense):
-    def forward(self, x: Tensor, run: Pass) -> Tensor:
-        weight, bias = run.weights(self)
-        return paddle.matmul(x, weight, transpose_y=True) + bias
-
-
-class _Attention(nn.Layer):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.norm = _Norm(width)
-        self.query, self.key, self.value, self.output = (_Linear(width, width) for _ in range(4))
-        self.scale = Scale(width)
-
-    def forward(self, x: Tensor, run: Pass) -> Tensor:
-        normed, by_head = self.norm(x, run), [0, 0, x.shape[2] // _HEAD_WIDTH, _HEAD_WIDTH]
-        query, key, value = (
-            linear(normed, run).reshape(by_head).transpose([0, 2, 1, 3])
-            for linear in (self.query, self.key, self.value)
-        )
-        attention = stock.softmax(paddle.matmul(query * _HEAD_WIDTH**-0.5, key, transpose_y=True))
-        mixed = paddle.matmul(attention, value).transpose([0, 2, 1, 3]).reshape([0, 0, x.shape[2]])
-        return x + self.output(mixed, run) * run.weight(self.scale)
-
-
-class _Mlp(nn.Layer):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.norm = _Norm(width)
-        self.expand, self.contract = _Linear(width, 4 * width), _Linear(4 * width, width)
-        self.scale = Scale(width)
-
-    def forward(self, x: Tensor, run: Pass) -> Tensor:
-        hidden = stock.gelu(self.expand(self.norm(x, run), run))
-        return x + self.contract(hidden, run) * run.weight(self.scale)
-
-
 def _published_name(ours: str) -> str:
     layer, _, kind = ours.rpartition(".")
     if layer.endswith(".0") and layer != "0.0":  # After the layers comes only the last norm.
@@ -164,13 +105,12 @@ class Dinov2(LayeredBackbone):
                 f"DINOv2 cuts images into patches of {_PATCH}×{_PATCH}, which do not fill a side "
                 f"of {size}. Give a multiple as --image-size, such as 224."
             )
-        width = heads * _HEAD_WIDTH
+        width = heads * HEAD_WIDTH
         super().__init__(
-            Chain(_Patches(channels, width), _Tokens(width)),
-            *(Chain(_Attention(width), _Mlp(width)) for _ in range(depth)),
-            Chain(_Norm(width)),
+            Chain(Patches(channels, width, _PATCH), _Tokens(width)),
+            *(Chain(Attention(width, scaled=True), Mlp(width, scaled=True)) for _ in range(depth)),
+            Chain(Norm(width)),
         )
-        self.heads = heads
         self.num_features, self.map_shape = width, (width, size // _PATCH, size // _PATCH)
 
     def _features(self, images: Tensor, run: Pass) -> Tensor:
@@ -185,21 +125,10 @@ class Dinov2(LayeredBackbone):
         embedding, *blocks, norm = self.children()
         outputs = [embedding(images, run)]
         for block in blocks:
-            outputs.append(self._transform(outputs[-1], [block], run, outputs[0].shape[1]))
+            outputs.append(transform(outputs[-1], [block], run))
         return [*outputs, norm(outputs[-1], run)]
 
     def _tokens(self, images: Tensor, run: Pass, wanted: int) -> Tensor:
         """The first `wanted` tokens after the last norm, [N,wanted,D]."""
         embedding, *blocks, norm = self.children()
-        return norm(self._transform(embedding(images, run), blocks, run, wanted), run)
-
-    def _transform(self, x: Tensor, blocks: list[Chain], run: Pass, wanted: int) -> Tensor:
-        if isinstance(run, KernelPass):
-            weights = [
-                [run.weights(part) for branch in block.children() for part in branch.children()]
-                for block in blocks
-            ]
-            return forward_only.transform(x, weights, self.heads, _EPSILON, wanted)
-        for block in blocks:
-            x = block(x, run)
-        return x[:, :wanted]
+        return norm(transform(embedding(images, run), blocks, run, wanted), run)

@@ -24,9 +24,15 @@ def add_model_arguments(parser: Parser, optional: bool = False) -> None:
     parser.add_argument(
         "--bit-depth", metavar="N", type=int, help=f"{BIT_DEPTH_HELP} (default: the model's own)"
     )
+    parser.add_argument(
+        "--no-names",
+        action="store_true",
+        help="for photos: go by the examples alone, and not by the names of their classes too",
+    )
 
 
 def model_from_arguments(arguments: argparse.Namespace, dtype: str | None = "float32") -> "Model":
+    options = arguments.own | ({"names": False} if arguments.no_names else {})
     return checkpoints.load_model(
-        arguments.model, arguments.method, dtype, bit_depth=arguments.bit_depth, **arguments.own
+        arguments.model, arguments.method, dtype, bit_depth=arguments.bit_depth, **options
     )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,6 +81,8 @@ def _new_backbone(card: Card) -> Backbone:
         raise FewShotError(f"The backbone {part.name} must return a Layer, not {layer!r}.")
     if not isinstance(layer, Backbone):
         layer = PlainBackbone(layer, images.channels, images.size)
+    if part.published:
+        layer.published_file = partial(pretrained_file, part.name)
     if card.backbone.freeze:
         layer.freeze()
     return layer

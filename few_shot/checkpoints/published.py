@@ -2,8 +2,8 @@
 
 import logging
 import os
-import re
 from collections.abc import Container
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +33,15 @@ def pretrained_backbones() -> dict[str, Any]:
     return {part.name: part.published for part in BACKBONES.at_hand() if part.published}
 
 
-def pretrained_file(name: str) -> Path:
-    """The user's own copy if there is one; else the Hub's, which is downloaded once."""
+def pretrained_file(name: str, file: str = FILE, beside: Path | None = None) -> Path:
+    """The user's own copy if there is one; else the Hub's, which is downloaded once.
+
+    `beside` is the file that the backbone's weights came from, whose folder comes first.
+    """
+    if beside and (near := beside if file == FILE else beside.with_name(file)).is_file():
+        return near
     folder = os.environ.get("FEW_SHOT_BACKBONES") or data_path() / "backbones"
-    own = Path(folder).expanduser() / name / FILE
+    own = Path(folder).expanduser() / name / file
     if own.is_file():
         return own
     from huggingface_hub import hf_hub_download
@@ -46,11 +51,12 @@ def pretrained_file(name: str) -> Path:
         logging.getLogger(client).setLevel(logging.WARNING)
     repository, revision, *_ = pretrained_backbones()[name]
     try:
-        return Path(hf_hub_download(repository, FILE, revision=revision))
+        return Path(hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # The Hub and its HTTP client share no type of error.
         raise FewShotError(
-            f"Cannot download the weights of {name} ({type(error).__name__}). "
-            f"Get https://huggingface.co/{repository}/resolve/{revision}/{FILE} and save it as "
+            f"Cannot download {'the weights' if file == FILE else file} of {name} "
+            f"({type(error).__name__}). "
+            f"Get https://huggingface.co/{repository}/resolve/{revision}/{file} and save it as "
             f"{own}. FEW_SHOT_BACKBONES chooses another folder than {own.parents[1]}."
         ) from error
 
@@ -62,7 +68,7 @@ def backbone_with(keys: Container[str]) -> str | None:
 
 def load_published(backbone: nn.Layer, part: Part, source: Path) -> None:
     published: Any = part.published
-    tensors = read_tensors(source)[0]
-    used = {key: array for key, array in tensors.items() if not re.search(published.unused, key)}
+    used = read_tensors(source, published.unused)[0]
+    backbone.published_file = partial(pretrained_file, part.name, beside=source.absolute())
     remedy = f"Replace {source} with the {FILE} of {published.repository}."
     load_weights(backbone, used, part.name, remedy, published.key)

@@ -1,8 +1,10 @@
 """What every backbone offers."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import paddle
 from paddle import Tensor, nn
 
@@ -24,6 +26,8 @@ class Backbone(nn.Sequential):
     num_features: int
     map_shape: Any = None  # (C, h, w), for images of the size that it was made for, if it has a map
     frozen = False
+    text_features = 0  # how many of the first features `embed_texts` can be compared with
+    published_file: Callable[[str], Path]  # finds a file of a pretrained backbone's repository
 
     def shape_of(self, as_map: bool) -> tuple[int, ...]:
         if as_map and not self.map_shape:
@@ -39,6 +43,10 @@ class Backbone(nn.Sequential):
 
     def block_outputs(self, images: Tensor) -> list[Tensor]:
         """Each block's output, leaving the running statistics alone."""
+        raise NotImplementedError
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """[K, text_features]"""
         raise NotImplementedError
 
     def freeze(self) -> None:

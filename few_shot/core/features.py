@@ -3,7 +3,7 @@
 The "features" of a learner that takes none are the images themselves.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -40,12 +40,32 @@ def extract(
     return np.concatenate(batches)
 
 
-def adapt(learner: Learner, features: np.ndarray, labels: np.ndarray) -> State:
-    """Learn from features [S, ...] and their one-hot labels [S,K]."""
+def adapt(
+    learner: Learner, features: np.ndarray, labels: np.ndarray, names: np.ndarray | None = None
+) -> State:
+    """Learn from features [S, ...], their one-hot labels [S,K], and the learner's `embed_names`."""
     learner.require_ways(labels.shape[1])
     learn = learner.summarise if learner.takes_features else learner.adapt
+    given = [features, labels] if names is None else [features, labels, names]
     with evaluating(learner):
-        return learn(paddle.to_tensor(features), paddle.to_tensor(labels.astype(features.dtype)))
+        return learn(*(paddle.to_tensor(x.astype(features.dtype, copy=False)) for x in given))
+
+
+def left_out_answers(
+    learner: Learner,
+    features: np.ndarray,
+    labels: np.ndarray,
+    scored: Iterable[int],
+    names: np.ndarray | None = None,
+) -> Iterator[np.ndarray]:
+    """For each of the examples `scored`, its probabilities [K] from a fit on all the others."""
+    logits = learner.leave_one_out(features, labels, names)
+    for index in scored:
+        if logits is not None:
+            yield _probabilities(paddle.to_tensor(logits[index]))
+            continue
+        state = adapt(learner, np.delete(features, index, 0), np.delete(labels, index, 0), names)
+        yield answers(learner, state, features[[index]])[0]
 
 
 def answers(learner: Learner, state: State, features: np.ndarray) -> np.ndarray:

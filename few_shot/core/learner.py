@@ -1,7 +1,7 @@
 """What every method is: a state learnt from labelled examples, and a classifier that uses it."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -70,6 +70,21 @@ class Learner(nn.Layer):
         """Whether `forward` is transductive. Saying so, with nothing that does it, is no use."""
         plain = type(self).forward in (Learner.forward, MetricLearner.forward)
         return hasattr(self, "refine") or (bool(self.transductive) and not plain)
+
+    @property
+    def reads_names(self) -> bool:
+        """Whether `summarise` also takes what `embed_names` gives, and classes of no examples."""
+        return False
+
+    def embed_names(self, classes: Sequence[Any]) -> np.ndarray | None:
+        """The classes' labels -> [K,D], with zeros for one that says nothing; or None for all."""
+        return None
+
+    def leave_one_out(
+        self, features: np.ndarray, labels: np.ndarray, names: np.ndarray | None = None
+    ) -> np.ndarray | None:
+        """Each example's logits [S,K] from all the others, if that is quicker than S fits."""
+        return None
 
     def adapt(self, support: Tensor, labels: Tensor) -> State:
         """Learn from images [S,C,H,W] and their one-hot labels [S,K]."""

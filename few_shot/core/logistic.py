@@ -23,7 +23,7 @@ def fit_logistic(x: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
     shares = labels.shape[-2] / ways_times_shots  # [..., S, 1]; all 1 with equal shots
     mean = (shares * x).mean(-2, keepdims=True)
     x -= mean
-    coordinates = _principal_coordinates(x * np.sqrt(shares)) / np.sqrt(shares)
+    coordinates = principal_coordinates(x * np.sqrt(shares)) / np.sqrt(shares)
     residuals, bias = _descend(coordinates, labels, shares, tolerance)
     weights = x.swapaxes(-1, -2) @ residuals  # This is where the gradient is zero.
     return weights.astype(dtype), (bias - mean @ weights).astype(dtype)
@@ -46,7 +46,7 @@ def best_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     return float(np.exp(high))
 
 
-def _principal_coordinates(x: np.ndarray) -> np.ndarray:
+def principal_coordinates(x: np.ndarray) -> np.ndarray:
     """[..., S, F] -> [..., S, min(S,F)]: rows with the same products, in orthogonal columns."""
     if x.shape[-2] > x.shape[-1]:
         return x @ np.linalg.eigh(x.swapaxes(-1, -2) @ x)[1]

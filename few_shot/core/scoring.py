@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import paddle
 from paddle import Tensor
 from tqdm import tqdm
 
@@ -52,16 +54,25 @@ def _logits(
     features: Features, episodes: np.ndarray, shape: EpisodeShape, progress: bool
 ) -> Iterator[Tensor]:
     """Batches [T,Q,K]."""
+    learner: Any = features.learner
+    names, ends = learner.embed_names(features.classes.names), np.cumsum(features.classes.counts)
     size, pairs = features.prepare(episodes, progress), shape.k**2 * shape.n * shape.q
     tasks = _FEATURES_A_BATCH // (shape.size * size + pairs)
-    if not features.learner.takes_features:
+    if not learner.takes_features:
         tasks = batch_size(features.classes.settings.size) // shape.size
         tasks //= features.classes.settings.channels
     with tqdm(
         total=len(episodes), unit="episode", leave=False, disable=not progress or None
     ) as bar:
         for indices in np.split(episodes, range(0, len(episodes), max(tasks, 1))[1:]):
-            yield features.learner(features.episode(indices, shape))
+            episode = features.episode(indices, shape)
+            if names is None:
+                yield learner(episode)
+            else:
+                ways = np.searchsorted(ends, indices[:, : shape.k * shape.n : shape.n], "right")
+                named = paddle.to_tensor(names[ways], episode.query.dtype)
+                labels = episode.support_labels.astype(named.dtype)
+                yield learner.score(learner.summarise(episode.support, labels, named), episode.query)
             bar.update(len(indices))
 
 

@@ -53,6 +53,11 @@ def _fit_reference_photo(image: Image.Image, size: int) -> np.ndarray:
     return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
 
 
+def _fit_frame(image: Image.Image, size: int) -> np.ndarray:
+    """Resize the whole frame, whatever its shape."""
+    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
+
+
 def _crop_centre(image: Image.Image, width: int, height: int) -> Image.Image:
     """An image that is too small is padded with black."""
     left, top = round((image.width - width) / 2), round((image.height - height) / 2)
@@ -64,6 +69,7 @@ STYLES = {
     "glyph": Style(_fit_glyph),
     "photo": Style(_fit_photo, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),  # ImageNet's
     "reference-photo": Style(_fit_reference_photo),
+    "frame": Style(_fit_frame, (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
 }
 
 

@@ -1,6 +1,7 @@
 """The kernels for passes that record no gradients, on Paddle's tensors."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import paddle
@@ -55,12 +56,15 @@ def transform(
     heads: int,
     epsilon: float,
     wanted: int,
+    tanh: bool,
 ) -> Tensor:
-    """Tokens [N,L,D] -> [N,wanted,D]. Each layer lists the fields of `transformer.Layer`."""
+    """Tokens [N,L,D] -> [N,wanted,D]. Each layer lists the weights of `transformer.Layer`."""
     arrays = [
-        transformer.Layer._make(
-            tuple(map(as_array, part)) if len(part) > 1 else as_array(part[0]) for part in layer
-        )
+        transformer.Layer._make([*map(_as_arrays, layer), tanh])
         for layer in layers
     ]
     return as_tensor(transformer.transform(as_array(tokens), arrays, heads, epsilon, wanted))
+
+
+def _as_arrays(part: Sequence[Tensor]) -> Any:
+    return tuple(map(as_array, part)) if len(part) > 1 else as_array(part[0])

@@ -132,14 +132,14 @@ def leaky_relu(x: Tensor, slope: float) -> Tensor:
 
 def group_norm(x: Tensor, groups: int, scale: Tensor, shift: Tensor) -> Tensor:
     """[N,C,H,W], with `scale` and `shift` [C]."""
-    standard = _standardise(x.reshape([0, groups, math.prod(x.shape[1:]) // groups]), NORM_EPSILON)
+    standard = standardise(x.reshape([0, groups, math.prod(x.shape[1:]) // groups]), NORM_EPSILON)
     scale, shift = (vector.reshape([-1, 1, 1]) for vector in (scale, shift))
     return standard.reshape([0, *x.shape[1:]]) * scale + shift
 
 
 def layer_norm(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tensor:
     """Over the last axis."""
-    return _standardise(x, epsilon) * scale + shift
+    return standardise(x, epsilon) * scale + shift
 
 
 def softmax(x: Tensor) -> Tensor:
@@ -152,6 +152,13 @@ def softmax(x: Tensor) -> Tensor:
 
 def gelu(x: Tensor) -> Tensor:
     return _Gelu.apply(x) if _is_differentiated(x) else F.gelu(x)
+
+
+def tanh_gelu(x: Tensor) -> Tensor:
+    """Written out, since the exporter to ONNX ignores `F.gelu`'s `approximate`."""
+    if paddle.in_dynamic_mode() and not _is_differentiated(x):
+        return F.gelu(x, approximate=True)
+    return x * (((x * x * 0.044715 + 1) * x * (2 / math.pi) ** 0.5).tanh() * 0.5 + 0.5)
 
 
 class _Gelu(PyLayer):
@@ -167,7 +174,7 @@ class _Gelu(PyLayer):
         return incoming * (paddle.erf(x * 0.5**0.5) * 0.5 + 0.5 + x * density)
 
 
-def _standardise(x: Tensor, epsilon: float) -> Tensor:
+def standardise(x: Tensor, epsilon: float) -> Tensor:
     centred = x - x.mean(-1, keepdim=True)
     return centred * ((centred * centred).mean(-1, keepdim=True) + epsilon).rsqrt()
 

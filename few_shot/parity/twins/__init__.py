@@ -17,6 +17,8 @@ from few_shot.parity.twins.maml import MAMLTwin
 from few_shot.parity.twins.matching import MatchingTwin
 from few_shot.parity.twins.proto import ProtoTwin
 from few_shot.parity.twins.resnet import resnet12, resnet18
+from few_shot.parity.twins.ridge import RidgeTwin
+from few_shot.parity.twins.siglip import siglip
 
 # Each gives the backbone, whose children are its blocks, and its number of features.
 BACKBONE_TWINS: dict[str, Callable[[Card], tuple[nn.Module, int]]] = {
@@ -24,6 +26,7 @@ BACKBONE_TWINS: dict[str, Callable[[Card], tuple[nn.Module, int]]] = {
     "resnet12": resnet12,
     "resnet18": resnet18,
     "dinov2-small": dinov2,
+    "photos": siglip,
 }
 
 METHOD_TWINS: dict[str, Callable[[nn.Module, int, Any], Twin]] = {
@@ -33,6 +36,7 @@ METHOD_TWINS: dict[str, Callable[[nn.Module, int, Any], Twin]] = {
     "baseline": BaselineTwin,
     "mahalanobis": MahalanobisTwin,
     "fedsnet": FEDSNetTwin,
+    "ridge": RidgeTwin,
 }
 
 

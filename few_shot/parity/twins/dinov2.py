@@ -49,14 +49,14 @@ class Attention(nn.Module):
 
 
 class Mlp(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, approximate: str = "none") -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(width, 1e-6)
+        self.norm, self.gelu = nn.LayerNorm(width, 1e-6), nn.GELU(approximate)
         self.expand, self.contract = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
         self.scale = LayerScale(width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.scale(self.contract(F.gelu(self.expand(self.norm(x)))))
+        return x + self.scale(self.contract(self.gelu(self.expand(self.norm(x)))))
 
 
 class ClassToken(nn.Module):

@@ -1,0 +1,93 @@
+"""The layers of a pre-norm transformer, on tokens [N,L,D]."""
+
+from collections.abc import Sequence
+
+import paddle
+from paddle import Tensor, nn
+
+from few_shot.backbones._passes import Chain, KernelPass, Pass
+from few_shot.backbones._weights import Affine, Dense, Kernel, Scale
+from few_shot.kernels.planes import Window
+from few_shot.ops import forward_only, stock
+
+HEAD_WIDTH = 64
+EPSILON = 1e-6
+
+
+class Patches(Kernel):
+    def __init__(self, channels: int, width: int, side: int) -> None:
+        super().__init__(channels, width, Window(side, side, 0))
+        self.bias = self.create_parameter([width], dtype=self.weight.dtype, is_bias=True)
+
+    def forward(self, images: Tensor, run: Pass) -> Tensor:
+        """[N,C,H,W] -> [N,D,h,w]"""
+        kernel, bias = run.weights(self)
+        if isinstance(run, KernelPass):
+            return forward_only.project_patches(images, kernel, bias)
+        return stock.convolve(images, kernel, self.window, bias)
+
+
+class Norm(Affine):
+    def forward(self, x: Tensor, run: Pass) -> Tensor:
+        scale, shift = run.weights(self)
+        return stock.layer_norm(x, scale, shift, EPSILON)
+
+
+class Linear(Dense):
+    def forward(self, x: Tensor, run: Pass) -> Tensor:
+        weight, bias = run.weights(self)
+        return paddle.matmul(x, weight, transpose_y=True) + bias
+
+
+class Attention(nn.Layer):
+    """`scaled` gives each channel of the branch a learnt factor."""
+
+    def __init__(self, width: int, scaled: bool = False) -> None:
+        super().__init__()
+        self.norm = Norm(width)
+        self.query, self.key, self.value, self.output = (Linear(width, width) for _ in range(4))
+        self.scale = Scale(width) if scaled else None
+
+    def forward(self, x: Tensor, run: Pass) -> Tensor:
+        normed, by_head = self.norm(x, run), [0, 0, x.shape[2] // HEAD_WIDTH, HEAD_WIDTH]
+        query, key, value = (
+            linear(normed, run).reshape(by_head).transpose([0, 2, 1, 3])
+            for linear in (self.query, self.key, self.value)
+        )
+        attention = stock.softmax(paddle.matmul(query * HEAD_WIDTH**-0.5, key, transpose_y=True))
+        mixed = paddle.matmul(attention, value).transpose([0, 2, 1, 3]).reshape([0, 0, x.shape[2]])
+        return x + _scaled(self.output(mixed, run), self.scale, run)
+
+
+class Mlp(nn.Layer):
+    """`tanh` chooses the approximate GELU."""
+
+    def __init__(self, width: int, scaled: bool = False, tanh: bool = False) -> None:
+        super().__init__()
+        self.norm, self.tanh = Norm(width), tanh
+        self.expand, self.contract = Linear(width, 4 * width), Linear(4 * width, width)
+        self.scale = Scale(width) if scaled else None
+
+    def forward(self, x: Tensor, run: Pass) -> Tensor:
+        hidden = (stock.tanh_gelu if self.tanh else stock.gelu)(self.expand(self.norm(x, run), run))
+        return x + _scaled(self.contract(hidden, run), self.scale, run)
+
+
+def _scaled(x: Tensor, scale: Scale | None, run: Pass) -> Tensor:
+    return x if scale is None else x * run.weight(scale)
+
+
+def transform(x: Tensor, blocks: Sequence[Chain], run: Pass, wanted: int | None = None) -> Tensor:
+    """Through `blocks`, each an Attention and an Mlp -> the first `wanted` tokens, or all."""
+    if not isinstance(run, KernelPass):
+        for block in blocks:
+            x = block(x, run)
+        return x[:, :wanted] if wanted else x
+    (_, count, width), weights = x.shape, []
+    for block in blocks:
+        weights.append(own := [])
+        for branch in block.children():
+            own += [run.weights(part) for part in branch.children()]
+            own += [[paddle.ones([width], x.dtype)]] if branch.scale is None else []
+    heads, tanh = width // HEAD_WIDTH, blocks[0][1].tanh
+    return forward_only.transform(x, weights, heads, EPSILON, wanted or count, tanh)
