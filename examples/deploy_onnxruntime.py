@@ -53,6 +53,8 @@ def prepare(path: str | Path, settings: dict) -> np.ndarray:
         image = crop_centre(image, *(min(side, 32 * short) for side in image.size))
         resized = tuple(side * size // short for side in image.size)
         pixels = crop_centre(image.resize(resized, Image.Resampling.BICUBIC), size, size)
+    elif settings["style"] == "frame":
+        pixels = image.resize((size, size), Image.Resampling.BICUBIC)
     elif settings["style"] == "reference-photo":
         pixels = crop_centre(image, 224, 224).resize((size, size), Image.Resampling.BILINEAR)
     else:

@@ -168,7 +168,9 @@ class Siglip(LayeredBackbone):
     least_size = _PATCH
     has_training_kernels = False
 
-    def __init__(self, channels: int = 3, size: int = 224, heads: int = 12, depth: int = 12) -> None:
+    def __init__(
+        self, channels: int = 3, size: int = 224, heads: int = 12, depth: int = 12
+    ) -> None:
         if size != _SIZE:
             raise FewShotError(f"SigLIP takes {_SIZE}×{_SIZE} images. Leave --image-size out.")
         width, side = heads * HEAD_WIDTH, size // _PATCH

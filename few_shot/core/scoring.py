@@ -72,7 +72,9 @@ def _logits(
                 ways = np.searchsorted(ends, indices[:, : shape.k * shape.n : shape.n], "right")
                 named = paddle.to_tensor(names[ways], episode.query.dtype)
                 labels = episode.support_labels.astype(named.dtype)
-                yield learner.score(learner.summarise(episode.support, labels, named), episode.query)
+                yield learner.score(
+                    learner.summarise(episode.support, labels, named), episode.query
+                )
             bar.update(len(indices))
 
 

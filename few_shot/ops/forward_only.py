@@ -59,10 +59,7 @@ def transform(
     tanh: bool,
 ) -> Tensor:
     """Tokens [N,L,D] -> [N,wanted,D]. Each layer lists the weights of `transformer.Layer`."""
-    arrays = [
-        transformer.Layer._make([*map(_as_arrays, layer), tanh])
-        for layer in layers
-    ]
+    arrays = [transformer.Layer._make([*map(_as_arrays, layer), tanh]) for layer in layers]
     return as_tensor(transformer.transform(as_array(tokens), arrays, heads, epsilon, wanted))
 
 

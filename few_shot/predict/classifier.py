@@ -143,7 +143,8 @@ class Classifier:
         support = Support(examples)
         self.model.learner.require_ways(len(support.classes))
         found = features.extract(self.model.learner, support.images())
-        state = features.adapt(self.model.learner, found, support.one_hot())
+        names = self.model.learner.embed_names(support.classes)
+        state = features.adapt(self.model.learner, found, support.one_hot(), names)
         self._fit = Fit(
             support, found, state, reader
         )  # In one step, so that a failure changes nothing.

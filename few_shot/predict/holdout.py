@@ -50,10 +50,9 @@ def leave_one_out(
         model.learner, (example.image for example in tqdm(examples, "Looking", **bar))
     )
     mistakes = []
-    for left_out in tqdm(scored, "Leaving out", **bar):
-        others = np.delete(np.arange(len(examples)), left_out)
-        state = features.adapt(model.learner, found[others], one_hot[others])
-        (answer,) = features.answers(model.learner, state, found[[left_out]])
+    names = model.learner.embed_names(support.classes)
+    answers = features.left_out_answers(model.learner, found, one_hot, scored, names)
+    for left_out, answer in zip(tqdm(scored, "Leaving out", **bar), answers, strict=True):
         example, predicted = examples[left_out], support.classes[answer.argmax()]
         if predicted != example.label:
             wrong = {"predicted": predicted, "probability": float(answer.max())}

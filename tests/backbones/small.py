@@ -11,6 +11,7 @@ SMALL = {
     "resnet12": {"widths": (32, 64, 32, 64)},
     "resnet18": {"widths": (32, 64, 96, 32)},
     "dinov2-small": {"heads": 2, "depth": 2},
+    "photos": {"heads": 1, "depth": 4},
 }
 
 # Odd sides on the way down, and a last map of at least 2×2.
@@ -19,6 +20,7 @@ BACKBONES = {
     "resnet12": (BackboneOptions("resnet12"), 35),
     "resnet18": (BackboneOptions("resnet18"), 41),
     "dinov2": (BackboneOptions("dinov2-small"), 42),
+    "photos": (BackboneOptions("photos"), 224),
     "frozen conv4": (BackboneOptions(width=32, freeze=True), 32),
     "frozen resnet18": (BackboneOptions("resnet18", freeze=True), 41),
 }
@@ -26,9 +28,8 @@ BACKBONES = {
 
 def card_of(backbone, method="proto", **options):
     chosen, size = BACKBONES[backbone]
-    return Card(
-        method, METHODS.options_for(method, options), chosen, ImageSettings("photo", size, 3)
-    )
+    style = "frame" if backbone == "photos" else "photo"
+    return Card(method, METHODS.options_for(method, options), chosen, ImageSettings(style, size, 3))
 
 
 def noise(*shape, seed=0):

@@ -32,7 +32,11 @@ def test_features_match_those_of_the_publishers_code(shared, pretrained, kernels
     learner, card = load_model(pretrained)
     with ops.use_kernels(kernels), paddle.no_grad():
         features = learner.embed(paddle.to_tensor(normalise(recorded["x"], card.images))).numpy()
-    expected = recorded[pretrained.replace("-", "_")]
+    if pretrained == "photos":
+        expected = np.load(shared / "reference/recorded/siglip.npz")["image_features"]
+        features = features[:, : learner.encoder.text_features]
+    else:
+        expected = recorded[pretrained.replace("-", "_")]
     assert abs(features - expected).max() < 1e-4 * abs(expected).max()
 
 

@@ -30,7 +30,7 @@ def check(card):
     assert {row.stage for row in report.rows} >= {"block 4", "embeddings", "logits", "gradients"}
 
 
-@pytest.mark.parametrize("backbone", ["group", "resnet12", "resnet18", "dinov2"])
+@pytest.mark.parametrize("backbone", ["group", "resnet12", "resnet18", "dinov2", "photos"])
 def test_protonet(backbone):
     check(card_of(backbone))
 
