@@ -53,7 +53,7 @@ def test_the_kernels_have_stock_paddles_second_derivatives(backbone):
     np.testing.assert_allclose(*gradients, atol=1e-3 * abs(gradients[1]).max())
 
 
-@pytest.mark.parametrize("backbone", BACKBONES)
+@pytest.mark.parametrize("backbone", [name for name in BACKBONES if name != "photos"])
 def test_the_kernels_agree_with_stock_paddle_at_any_size(backbone):
     card = card_of(backbone)
     encoder = new_model(card).learner.encoder

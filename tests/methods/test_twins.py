@@ -23,6 +23,7 @@ def model_of(method, size=32, **options):
     [
         ("baseline", {"temperature": 0.2, "train_classes": 7}),
         ("mahalanobis", {"temperature": 3.0}),
+        ("ridge", {"ridge": 0.5, "temperature": 2.0}),
         ("fedsnet", {"size": 48}),
         ("fedsnet", {"frequency": False, "learn_scale": True, "temperature": 0.2, "noise": 0.3}),
         ("fedsnet", {"subspaces": False}),

@@ -1,0 +1,137 @@
+"""The pretrained models on eight photo sets, with all of a set's classes at once.
+
+    python benchmarks/photos.py DATA --features /tmp/features
+
+DATA holds the archives that photo_sets.py lists. `--frames` scores classes that differ only in
+the outer fifth of a 4:1 frame instead.
+"""
+
+import argparse
+import io
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+from photo_sets import SETS, Photo, photos_of
+from PIL import Image
+from tqdm import tqdm
+
+from few_shot.checkpoints import Model, load_model
+from few_shot.core import features
+from few_shot.datasets import prepare_image
+from few_shot.metrics import half_width_95
+
+MODELS = ("resnet18", "dinov2-small", "photos")
+BINS = 15
+
+
+def kept(file: Path | None, keys: list[str], compute: Callable[[], np.ndarray]) -> np.ndarray:
+    """What `compute` gives for `keys`, from `file` if an earlier run left it there."""
+    if file and file.exists() and (stored := np.load(file))["keys"].tolist() == keys:
+        return stored["features"]
+    found = compute()
+    if file:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(file, keys=keys, features=found)
+    return found
+
+
+def embedded(model: Model, sources: Iterable) -> np.ndarray:
+    bar = tqdm(sources, leave=False, disable=None)
+    return features.extract(model.learner, (prepare_image(x, model.card.images) for x in bar))
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """The gap between confidence and accuracy, over equal bins of confidence, weighted by size."""
+    bins = np.minimum(confidence.ravel() * BINS, BINS - 1).astype(int)
+    return float(abs(np.bincount(bins, (confidence - right).ravel())).sum() / right.size)
+
+
+def scored(
+    model: Model, x: np.ndarray, photos: list[Photo], shots: int, episodes: int, names=None
+) -> tuple[float, float, float]:
+    """Accuracy and its interval in %, and ECE. Every model meets the same episodes."""
+    labels = np.unique([photo.name for photo in photos], return_inverse=True)[1]
+    parts, random = np.array([photo.part for photo in photos]), np.random.default_rng(0)
+    pools = np.stack([np.flatnonzero((labels == k) & (parts == 0)) for k in np.unique(labels)])
+    one_hot, confidence, right = np.eye(len(pools)).repeat(shots, 0), [], []
+    for _ in range(episodes):
+        drawn = random.permuted(pools, axis=1)
+        queries = np.flatnonzero(parts) if parts.any() else drawn[:, shots:].ravel()
+        state = features.adapt(model.learner, x[drawn[:, :shots].ravel()], one_hot, names)
+        answers = features.answers(model.learner, state, x[queries])
+        confidence.append(answers.max(1))
+        right.append(answers.argmax(1) == labels[queries])
+    accuracies, error = (
+        100 * np.mean(right, 1),
+        calibration_error(*map(np.array, (confidence, right))),
+    )
+    return accuracies.mean(), half_width_95(accuracies), error
+
+
+def score_set(model: Model, name: str, given: argparse.Namespace) -> np.ndarray:
+    """[shots, without names and perhaps with them, the three figures of `scored`]"""
+    photos, learner = photos_of(SETS[name], given.data), model.learner
+    classes, folder = sorted({photo.name for photo in photos}), given.features
+    files = [
+        folder and folder / model.card.backbone.backbone / f"{name}{x}.npz" for x in ("", "-names")
+    ]
+    sources = [io.BytesIO(photo.content) for photo in photos]
+    x = kept(files[0], [photo.key for photo in photos], lambda: embedded(model, sources))
+    priors = [None]
+    if learner.reads_names:
+        names = kept(files[1], classes, lambda: _or_empty(learner.embed_names(classes)))
+        priors.append(names if names.size else None)
+    return np.array(
+        [[scored(model, x, photos, n, given.episodes, prior) for prior in priors] for n in (1, 5)]
+    )
+
+
+def _or_empty(names: np.ndarray | None) -> np.ndarray:
+    return np.empty(0) if names is None else names
+
+
+def print_sets(given: argparse.Namespace) -> None:
+    by_model = [[score_set(m, name, given) for name in SETS] for m in map(load_model, MODELS)]
+    table = np.concatenate(by_model, axis=2)
+    choosing = np.array([each.choosing for each in SETS.values()])
+    for shots, rows in zip(("1 shot", "5 shots"), table.swapaxes(0, 1), strict=True):
+        print(f"\n| {shots} | `resnet18` | `dinov2-small` | `photos --no-names` | `photos` | ECE |")
+        print("|---|---|---|---|---|---|")
+        for name, chosen_on, row in zip(SETS, choosing, rows, strict=True):
+            cells = " | ".join(f"{mean:.1f} ± {reach:.1f}" for mean, reach, _ in row)
+            print(f"| {name}{' †' * chosen_on} | {cells} | {row[2, 2]:.3f}, {row[3, 2]:.3f} |")
+        for name, row in ("Mean", rows.mean(0)), ("Mean without †", rows[~choosing].mean(0)):
+            cells = " | ".join(f"{mean:.1f}" for mean in row[:, 0])
+            print(f"| **{name}** | {cells} | {row[2, 2]:.3f}, {row[3, 2]:.3f} |")
+    print("\n† Used to choose the settings of `photos`. ECE is its own, without and with names.")
+
+
+def print_frames(given: argparse.Namespace) -> None:
+    """Random textures fill a frame, but for a flower of the class in its first fifth."""
+    flowers, fillers = (photos_of(SETS[name], given.data) for name in ("flowers-test", "textures"))
+    classes, random = sorted({photo.name for photo in flowers})[:4], np.random.default_rng(0)
+    photos, frames = [photo for photo in flowers if photo.name in classes], []
+    for photo in photos:
+        frames.append(frame := Image.new("RGB", (800, 200)))
+        for place, tile in enumerate(
+            [photo, *(fillers[i] for i in random.choice(len(fillers), 4))]
+        ):
+            frame.paste(Image.open(io.BytesIO(tile.content)).resize((160, 200)), (160 * place, 0))
+    for name in MODELS[1:]:
+        x = embedded(model := load_model(name), frames)
+        for shots in 1, 5:
+            mean, reach, _ = scored(model, x, photos, shots, given.episodes)
+            print(f"{name}, {len(classes)}-way {shots}-shot, no names: {mean:.1f} ± {reach:.1f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", metavar="DATA", type=Path)
+    parser.add_argument("--features", type=Path, help="a folder to keep the features in")
+    parser.add_argument("--episodes", type=int, default=20)
+    parser.add_argument("--frames", action="store_true")
+    arguments = parser.parse_args()
+    (print_frames if arguments.frames else print_sets)(arguments)
