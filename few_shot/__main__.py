@@ -5,7 +5,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from few_shot import __version__
+from few_shot import __version__, cli
 
 VERBS = {
     "prepare": "download Omniglot and write its tree of rotated images",
@@ -29,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"few-shot-paddle {__version__}")
     parser.add_argument("verb", choices=VERBS, metavar="VERB", help="one of the above")
     words = list(sys.argv[1:] if argv is None else argv)
-    verb = parser.parse_args(words[:1] or ["--help"]).verb
+    with cli.flushed_output():
+        verb = parser.parse_args(words[:1] or ["--help"]).verb
     return importlib.import_module(f"few_shot.{verb}.__main__").main(words[1:])
 
 

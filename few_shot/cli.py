@@ -3,10 +3,11 @@
 import argparse
 import dataclasses
 import logging
+import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from itertools import pairwise
 from pathlib import Path
@@ -59,13 +60,13 @@ class Parser(argparse.ArgumentParser):
         help = f"{help}: %(choices)s. `{flag} NAME --help` lists its own flags"
         self.add_argument(flag, metavar="NAME", choices=registry, help=help)
         self._choices.append(registry)
-        for part in registry.at_hand() if not self.words else ():  # The usage then shows them all.
-            self.add_options(f"{flag} {part.name}", part.options)
 
     def parse(self) -> argparse.Namespace:
         for plugin in self._values_of("--plugin"):
             load_plugin(plugin)
         for registry in self._choices:
+            for part in () if self.words else registry.at_hand():  # The usage then shows them all.
+                self.add_options(f"--{registry.kind} {part.name}", part.options)
             for name in map(registry.name_of, self._values_of(f"--{registry.kind}")):
                 if {"-h", "--help"} & set(self.words):
                     self.add_options(f"--{registry.kind} {name}", registry[name].options)
@@ -128,7 +129,10 @@ def run(parser: Parser, command: Callable[[argparse.Namespace], int | None]) -> 
     log.setLevel(logging.INFO)
     log.propagate = False  # Paddle gives the root logger a handler of its own.
     try:
-        return command(parser.parse()) or 0
+        with flushed_output():
+            return command(parser.parse()) or 0
+    except BrokenPipeError:
+        return 141  # As a shell reports a program that its reader's leaving has stopped.
     except FewShotError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -140,6 +144,24 @@ def run(parser: Parser, command: Callable[[argparse.Namespace], int | None]) -> 
     finally:
         log.removeHandler(handler)
         log.propagate = True
+
+
+@contextmanager
+def flushed_output() -> Iterator[None]:
+    """Output that nobody reads any more, as after `| head`, is dropped without a traceback."""
+    try:
+        yield
+    finally:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            try:
+                stream.flush()
+            except OSError as error:
+                # Or Python would fail again when it flushes at exit.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+                if not isinstance(error, BrokenPipeError):
+                    raise FewShotError(
+                        f"Cannot print the result: {error.strerror}. Check where the output goes."
+                    ) from error
 
 
 def _boolean(text: str) -> bool:

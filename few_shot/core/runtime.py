@@ -6,15 +6,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from few_shot.errors import FewShotError
+from few_shot.installation import GPU_INSTALL
 from few_shot.options import Options, option
 from few_shot.settings import MAX_THREADS
 
 _DETERMINISTIC = "FLAGS_cudnn_deterministic"
 _NO_GPU_BUILD = (
     "--device gpu needs Paddle's GPU build, and this is its CPU build. Only one may be installed: "
-    "run `pip uninstall paddlepaddle`, then `pip install paddlepaddle-gpu==3.3.1 -i "
-    "https://www.paddlepaddle.org.cn/packages/stable/cu126/` (for CUDA 12.6). "
-    "Or use --device cpu."
+    f"run `pip uninstall paddlepaddle`, then {GPU_INSTALL}. Or use --device cpu."
 )
 _NO_GPU = (
     "--device gpu was asked for, but paddlepaddle-gpu sees no GPU. "

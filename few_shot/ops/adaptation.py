@@ -10,7 +10,8 @@ from paddle.autograd import PyLayer
 
 from few_shot.kernels import buffers
 from few_shot.ops.choice import runs_on_kernels
-from few_shot.ops.kernel_layers import Gradients, as_array, as_tensor
+from few_shot.ops.kernel_layers import Gradients
+from few_shot.ops.tensors import as_array, as_tensor
 
 _VALUES_WORTH_RECYCLING = 30_000
 

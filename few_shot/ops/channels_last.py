@@ -16,8 +16,9 @@ from few_shot.kernels import channels
 from few_shot.kernels.planes import Window
 from few_shot.ops import stock
 from few_shot.ops.choice import _WIDTH_MULTIPLE, runs_on_kernels
-from few_shot.ops.kernel_layers import Convolution, Gradients, _save, _wanted, as_array, as_tensor
+from few_shot.ops.kernel_layers import Convolution, Gradients, _save, _wanted
 from few_shot.ops.stock import NORM_EPSILON, Moments
+from few_shot.ops.tensors import as_array, as_tensor
 
 Linear = Callable[[np.ndarray], np.ndarray]
 

@@ -10,8 +10,8 @@ from paddle import Tensor
 from few_shot.kernels import planes, transformer
 from few_shot.kernels.planes import Planes, Window
 from few_shot.ops.choice import runs_on_kernels
-from few_shot.ops.kernel_layers import as_array, as_tensor
 from few_shot.ops.stock import NORM_EPSILON, Moments
+from few_shot.ops.tensors import as_array, as_tensor
 
 
 def applies(images: Tensor, weights: Iterable[Tensor]) -> bool:

@@ -9,8 +9,9 @@ from paddle import Tensor
 from few_shot.kernels import normalisation
 from few_shot.kernels.first_block import Patches
 from few_shot.kernels.fixed_blocks import FixedBlock, run_blocks
-from few_shot.ops.kernel_layers import Convolution, FirstBlock, NormalisePool, as_array, as_tensor
+from few_shot.ops.kernel_layers import Convolution, FirstBlock, NormalisePool
 from few_shot.ops.stock import NORM_EPSILON, Block, Moments
+from few_shot.ops.tensors import as_array, as_tensor, share
 
 
 def conv_blocks(
@@ -60,7 +61,7 @@ def _first_block(
         patch_mean, covariance = patches.moments(statistics)
         # In float64, because an edge filter's variance is a small difference of large terms.
         exact = kernel.astype("float64")
-        spread = paddle.matmul(paddle.to_tensor(covariance, place=images.place), exact)
+        spread = paddle.matmul(share(covariance), exact)
         variance = (spread * exact).sum(1, keepdim=True).astype("float32")
         # The bias cancels. It stays in the graph to get its gradient of zero.
         offset = 0 * bias - paddle.matmul(as_tensor(patch_mean[:, None]), kernel)

@@ -4,29 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import paddle
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
 from few_shot.kernels.convolution import convolve, convolve_backward
 from few_shot.kernels.first_block import Patches
 from few_shot.kernels.normalisation import NormalisedPool
+from few_shot.ops.tensors import as_array, as_tensor
 
 Gradients = tuple[Tensor | None, ...]
-
-_CPU = paddle.CPUPlace()
-
-
-def as_array(tensor: Tensor) -> np.ndarray:
-    """The tensor's own memory, unless it is not contiguous."""
-    return np.ascontiguousarray(np.from_dlpack(tensor.detach()))
-
-
-def as_tensor(array: np.ndarray) -> Tensor:
-    """The array's own memory, if it is contiguous float32."""
-    # Not from_dlpack: Paddle frees such a tensor under one global lock while it runs Python, so
-    # two threads that free one each can deadlock.
-    return Tensor(value=np.ascontiguousarray(array, np.float32), place=_CPU, zero_copy=True)
 
 
 def _save(ctx: Any, *inputs: Tensor) -> list[np.ndarray]:

@@ -98,7 +98,13 @@ def batch_norm(
     if statistics is None:
         # With a momentum of zero, Paddle overwrites these two with the batch's statistics.
         moments = Moments(paddle.zeros_like(scale), paddle.ones_like(scale))
-        return F.batch_norm(x, *moments, scale, shift, True, 0.0, epsilon), moments
+        normalised = F.batch_norm(x, *moments, scale, shift, True, 0.0, epsilon)
+        if paddle.get_device() != "cpu":
+            # cuDNN's variance is unbiased, and that of Paddle's own GPU kernels is not. Which of
+            # them runs depends on the shape.
+            squares = (x.detach() - moments.mean.reshape([-1, 1, 1])).square()
+            moments = moments._replace(variance=_channel_means(squares).reshape([-1]))
+        return normalised, moments
     mean = _channel_means(x[:statistics])
     centred = x - mean
     variance = _channel_means(centred[:statistics].square())

@@ -25,7 +25,14 @@ class Ranks:
         self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
         self.leads = self.rank == 0
         if self.size > 1:
-            os.environ["PADDLE_DISTRI_BACKEND"] = "nccl" if on_gpu() else "gloo"
+            backend = "NCCL" if on_gpu() else "Gloo"
+            if not hasattr(paddle.base.core, f"ProcessGroup{backend}"):
+                raise FewShotError(
+                    f"Several processes talk through {backend}, which this build of Paddle lacks, "
+                    "as those for Windows and macOS do. Train in one process, where --shards "
+                    f"{self.size} gives the same result."
+                )
+            os.environ["PADDLE_DISTRI_BACKEND"] = backend.lower()
             with self._talking():
                 distributed.init_parallel_env()
                 self._store = paddle.base.core.create_or_get_global_tcp_store()

@@ -90,7 +90,7 @@ def test_freeing_a_tensor_does_not_block_other_threads():
     script = """
 import threading, weakref
 import numpy as np
-from few_shot.ops.kernel_layers import as_tensor
+from few_shot.ops.tensors import as_tensor
 
 others, array = [as_tensor(np.ones(3))], np.ones(3, np.float32)
 thread = threading.Thread(target=others.clear)

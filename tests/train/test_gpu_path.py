@@ -11,6 +11,7 @@ from few_shot.core.runtime import Runtime
 from few_shot.datasets.augment import distort, random_distortions
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.images import ImageSettings
+from few_shot.ops import stock
 from few_shot.train import episodes, run, train
 from few_shot.train.device_images import DeviceImages
 from tests.train.tiny import TINY, VARIANTS, read_log
@@ -73,11 +74,40 @@ def test_a_step_copies_nothing_to_or_from_the_host(tmp_path, monkeypatch, name):
         def on_batch_begin(self, batch, logs):
             counts.append(len(copies))
 
-    count(paddle, "to_tensor")
+    count(paddle, "original_init")  # Every tensor that is made from an array passes through it.
     for method in "numpy", "item", "tolist", "__array__", "__float__", "__int__", "__bool__":
         count(paddle.Tensor, method)
     settings = RUNS[name] | {"epochs": 1, "episodes_per_epoch": 4, "callbacks": [Watch()]}
     train_as_on_a_gpu(tmp_path / "gpu", **settings)
     assert copies[counts[1] : counts[3]] == []
     train(out=tmp_path / "cpu", device="cpu", **TINY | settings)
-    assert {"to_tensor", "__array__"} <= set(copies[counts[5] : counts[7]])
+    assert {"original_init", "__array__"} <= set(copies[counts[5] : counts[7]])
+
+
+def test_the_variance_is_biased_even_where_cudnns_is_not(monkeypatch):
+    batch_norm = paddle.nn.functional.batch_norm
+
+    def as_cudnn(x, mean, variance, *rest):
+        normalised = batch_norm(x, mean, variance, *rest)
+        variance.set_value(x.var([0, 2, 3], unbiased=True))
+        return normalised
+
+    x = paddle.to_tensor(np.random.default_rng(0).normal(3, 2, (5, 4, 1, 1)))
+    monkeypatch.setattr(paddle.nn.functional, "batch_norm", as_cudnn)
+    monkeypatch.setattr(paddle, "get_device", lambda: "gpu:0")
+    _, moments = stock.batch_norm(x, *paddle.ones([2, 4], "float64").unbind(), None)
+    assert moments.variance.numpy() == pytest.approx(x.numpy().var((0, 2, 3)))
+
+
+@pytest.mark.parametrize("refused", [False, True])
+def test_cudnn_is_deterministic_unless_the_user_says_otherwise(monkeypatch, refused):
+    name = "FLAGS_cudnn_deterministic"
+    flags = {name: False}  # As in a GPU build. The CPU's has no such flag.
+    monkeypatch.setattr(paddle, "get_flags", lambda name: {name: flags[name]})
+    monkeypatch.setattr(paddle, "set_flags", flags.update)
+    monkeypatch.delenv(name, raising=False)
+    if refused:
+        monkeypatch.setenv(name, "0")
+    with Runtime(DEVICE).applied():
+        assert flags[name] != refused
+    assert not flags[name]
