@@ -55,9 +55,8 @@ def read_tensors(
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get("card", "null"))
-            names = [
-                name for name in file.offset_keys() if not (unused and re.search(unused, name))
-            ]
+            stored = file.keys()
+            names = [name for name in stored if not (unused and re.search(unused, name))]
             return {name: file.get_tensor(name) for name in names}, header
     except (TypeError, AttributeError) as error:
         raise FewShotError(

@@ -12,6 +12,7 @@ from few_shot.backbones._transformer import HEAD_WIDTH, Attention, Mlp, Norm, Pa
 from few_shot.core.registry import Published, register_backbone
 from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
+from few_shot.ops.tensors import to_tensor
 
 _PATCH = 14
 _GRID = 37  # Patches along a side in pretraining.
@@ -54,7 +55,7 @@ class _Tokens(nn.Layer):
         """[N,D,h,w] -> [N,1+h·w,D]"""
         (class_token, positions), (_, width, rows, columns) = run.weights(self), patches.shape
         first, grid = positions.split([1, _GRID**2], axis=1)
-        down, across = (paddle.to_tensor(_bicubic(side), grid.dtype) for side in (rows, columns))
+        down, across = (to_tensor(_bicubic(side), grid.dtype) for side in (rows, columns))
         grid = paddle.matmul(down, grid.reshape([_GRID, -1])).reshape([rows, _GRID, width])
         grid = paddle.matmul(across, grid).reshape([1, -1, width])
         patches = patches.reshape([0, width, rows * columns]).transpose([0, 2, 1])

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-import paddle
 from paddle import Tensor
 
 from few_shot.errors import FewShotError
+from few_shot.ops.tensors import to_tensor
 
 
 class Episode(NamedTuple):
@@ -44,9 +44,7 @@ class Episode(NamedTuple):
         parts = [x[:, : k * n], one_hot, x[:, k * n :], classes.repeat(q, axis=1)]
         if labels is not None:
             parts.append(labels.reshape(x.shape[:2])[:, : k * n : n].astype(np.int64))
-        return cls(
-            *(part if isinstance(part, Tensor) else paddle.to_tensor(part) for part in parts)
-        )
+        return cls(*(part if isinstance(part, Tensor) else to_tensor(part) for part in parts))
 
 
 class FeatureEpisode(Episode):

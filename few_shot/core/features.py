@@ -17,6 +17,7 @@ from few_shot.core.episode import Episode, FeatureEpisode
 from few_shot.core.learner import Learner, State
 from few_shot.datasets.class_set import ClassSet
 from few_shot.errors import FewShotError
+from few_shot.ops.tensors import to_tensor
 from few_shot.utils import evaluating
 
 _PIXELS_A_BATCH = 256 * 28 * 28  # Counted in pixels, so that memory is alike for all sizes.
@@ -48,7 +49,7 @@ def adapt(
     learn = learner.summarise if learner.takes_features else learner.adapt
     given = [features, labels] if names is None else [features, labels, names]
     with evaluating(learner):
-        return learn(*(paddle.to_tensor(x.astype(features.dtype, copy=False)) for x in given))
+        return learn(*(to_tensor(x.astype(features.dtype, copy=False)) for x in given))
 
 
 def left_out_answers(
@@ -62,7 +63,7 @@ def left_out_answers(
     logits = learner.leave_one_out(features, labels, names)
     for index in scored:
         if logits is not None:
-            yield _probabilities(paddle.to_tensor(logits[index]))
+            yield _probabilities(to_tensor(logits[index]))
             continue
         state = adapt(learner, np.delete(features, index, 0), np.delete(labels, index, 0), names)
         yield answers(learner, state, features[[index]])[0]
@@ -72,7 +73,7 @@ def answers(learner: Learner, state: State, features: np.ndarray) -> np.ndarray:
     """Features [Q, ...] -> probabilities [Q,K], each query on its own."""
     answer = learner.score if learner.takes_features else learner.classify
     with evaluating(learner):
-        return _probabilities(answer(state, paddle.to_tensor(features)))
+        return _probabilities(answer(state, to_tensor(features)))
 
 
 def joint_answers(
@@ -82,14 +83,14 @@ def joint_answers(
     parts = support, labels, queries, np.zeros(len(queries), np.int64)
     kind = FeatureEpisode if learner.takes_features else Episode
     with evaluating(learner):
-        return _probabilities(learner(kind(*(paddle.to_tensor(x[None]) for x in parts)))[0])
+        return _probabilities(learner(kind(*(to_tensor(x[None]) for x in parts)))[0])
 
 
 def _features(learner: Learner, images: np.ndarray, by: Callable | None = None) -> np.ndarray:
     if not (by or learner.takes_features):
         return images
     with paddle.no_grad():
-        return (by or learner.features_of)(paddle.to_tensor(images)).numpy()
+        return (by or learner.features_of)(to_tensor(images)).numpy()
 
 
 def _probabilities(logits: Tensor) -> np.ndarray:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import paddle
 from paddle import Tensor
 from tqdm import tqdm
 
 from few_shot.core.drawing import EpisodeShape
 from few_shot.core.features import Features, batch_size
 from few_shot.errors import FewShotError
+from few_shot.ops.tensors import to_tensor
 from few_shot.utils import evaluating
 
 _FEATURES_A_BATCH = 1 << 20
@@ -70,7 +70,7 @@ def _logits(
                 yield learner(episode)
             else:
                 ways = np.searchsorted(ends, indices[:, : shape.k * shape.n : shape.n], "right")
-                named = paddle.to_tensor(names[ways], episode.query.dtype)
+                named = to_tensor(names[ways], episode.query.dtype)
                 labels = episode.support_labels.astype(named.dtype)
                 yield learner.score(
                     learner.summarise(episode.support, labels, named), episode.query

@@ -17,9 +17,9 @@ require_paddle_version(paddle.__version__)
 _CPU = paddle.CPUPlace()
 
 
-def to_tensor(array: np.ndarray, dtype: Any = None) -> Tensor:
+def to_tensor(array: Any, dtype: Any = None) -> Tensor:
     """A copy on the present device."""
-    if not paddle.in_dynamic_mode():
+    if not (isinstance(array, np.ndarray) and paddle.in_dynamic_mode()):
         return paddle.to_tensor(array, dtype)
     tensor = _construct(array, paddle.framework._current_expected_place_(), shared=False)
     return tensor if dtype is None else tensor.astype(dtype)

@@ -13,6 +13,7 @@ from few_shot.callbacks.evaluation import PrepareBatch
 from few_shot.core.drawing import EpisodeDrawer, EpisodeShape
 from few_shot.errors import FewShotError
 from few_shot.metrics import categorical_accuracy
+from few_shot.ops.tensors import to_tensor
 
 
 class NShotTaskSampler(paddle.io.BatchSampler):
@@ -74,14 +75,14 @@ class NShotTaskSampler(paddle.io.BatchSampler):
 
 def create_nshot_task_label(k: int, q: int) -> Tensor:
     """The labels [k*q] of an episode's queries: q zeros, q ones, and so on."""
-    return paddle.to_tensor(np.repeat(np.arange(k, dtype=np.int64), q))
+    return to_tensor(np.repeat(np.arange(k, dtype=np.int64), q))
 
 
 def prepare_nshot_task(n: int, k: int, q: int) -> Callable[[Any], tuple[Tensor, Tensor]]:
     """A `prepare_batch` that keeps an episode's images, and labels its queries from 0 to k-1."""
 
     def prepare_batch(batch: Any) -> tuple[Tensor, Tensor]:
-        x = batch[0] if isinstance(batch[0], Tensor) else paddle.to_tensor(batch[0])
+        x = batch[0] if isinstance(batch[0], Tensor) else to_tensor(batch[0])
         if x.shape[0] != k * (n + q):
             raise FewShotError(
                 f"A {k}-way {n}-shot episode with {q} queries a class has {k * (n + q)} images, "

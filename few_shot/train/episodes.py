@@ -15,6 +15,7 @@ from few_shot.datasets.augment import distort, random_distortions
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.photo_augment import augmented_photos
 from few_shot.errors import FewShotError
+from few_shot.ops.tensors import to_tensor
 from few_shot.options import flag_name
 from few_shot.settings import MAX_PIXEL_BYTES_ON_GPU
 from few_shot.train.device_images import DeviceImages
@@ -113,10 +114,10 @@ class TrainingEpisodes(Callback):
         """The same episodes. A copy to a GPU waits for it, so many steps' numbers go at once."""
         shape, distorts, labelled = self._drawer.shape, self._options.distortion, None
         for block in np.split(steps, range(_STEPS_A_COPY, len(steps), _STEPS_A_COPY)):
-            indices = paddle.to_tensor(np.ascontiguousarray(block[:, self._own])).unbind()
+            indices = to_tensor(np.ascontiguousarray(block[:, self._own])).unbind()
             if distorts:
                 grids = np.array([self._distortions(step) for step in block], np.float32)
-                distortions = paddle.to_tensor(grids).unbind()
+                distortions = to_tensor(grids).unbind()
             for step, own in enumerate(indices):
                 images = store.take(own)
                 if distorts:

@@ -15,6 +15,7 @@ from paddle import Tensor, distributed
 from few_shot.callbacks.base import Callback, Logs
 from few_shot.core.runtime import on_gpu
 from few_shot.errors import FewShotError
+from few_shot.ops.tensors import to_tensor
 from few_shot.settings import MAX_RANK_WAIT_SECONDS
 
 
@@ -96,5 +97,5 @@ class AverageLogs(Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         names = [name for name, value in logs.items() if isinstance(value, Real)]
-        own = paddle.to_tensor(np.array([logs[name] for name in names], np.float64))
+        own = to_tensor(np.array([logs[name] for name in names], np.float64))
         logs.update(zip(names, self._ranks.average([own])[0].tolist(), strict=True))

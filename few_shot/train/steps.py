@@ -15,6 +15,7 @@ from few_shot.core.weights import stored_tensors
 from few_shot.errors import FewShotError
 from few_shot.metrics import categorical_accuracy
 from few_shot.ops.losses import cross_entropy
+from few_shot.ops.tensors import to_tensor
 from few_shot.train.flags import TrainOptions
 from few_shot.train.ranks import Ranks
 
@@ -76,7 +77,7 @@ def _orders_in_turns(ways: int, shots: int, turns: int, device: str) -> list[Ten
     parts = np.split(np.arange(ways * turns), [ways * shots])
     by_class = np.hstack([part.reshape(ways, -1) for part in parts])
     rolled = np.stack([np.roll(by_class, -turn, axis=1) for turn in range(turns)])
-    return [paddle.to_tensor(part.ravel()) for part in np.split(rolled, [shots], axis=-1)]
+    return [to_tensor(part.ravel()) for part in np.split(rolled, [shots], axis=-1)]
 
 
 def accuracy(labels: Tensor, logits: Tensor) -> float:
