@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from few_shot.datasets import cifar
 from few_shot.datasets.images import ImageSettings
 from few_shot.datasets.mini_imagenet import mini_imagenet_splits
 from few_shot.datasets.omniglot import omniglot_splits
@@ -27,6 +29,7 @@ DATASETS = {
     "omniglot": Source(omniglot_splits, ImageSettings(), ("standard", "vinyals")),
     "glyphs": Source(glyph_splits, ImageSettings()),
     "miniImageNet": Source(mini_imagenet_splits, _PHOTOS),
+    **{name: Source(partial(cifar.cifar_splits, name), cifar.SETTINGS) for name in cifar.HELD_OUT},
 }
 
 
@@ -59,7 +62,7 @@ def load_splits(
     for_scoring: bool = False,
     encoding: str | None = None,
 ) -> Splits:
-    """The parts of "omniglot", "glyphs", "miniImageNet", or a folder, zip or table of your own.
+    """The parts of one of the `DATASETS`, or of a folder, zip or table of your own.
 
     `settings` defaults to what suits the data set, and `data` to DATA_PATH. Missing data raises
     FewShotError here, before any part is asked for. The rest matters only for your own data:

@@ -26,7 +26,8 @@ def _ways(default: int, help: str) -> int:
 class TrainOptions(Options):
     method: str = "proto"
     dataset: str = option(
-        "omniglot", "omniglot (default), glyphs, miniImageNet, or a folder, zip or table"
+        "omniglot",
+        "omniglot (default), cifar-fs, fc100, glyphs, miniImageNet, or a folder, zip or table",
     )
     split: str = option("standard", "standard (default) or, for Omniglot, vinyals")
     encoding: str = option("", ENCODING_HELP)
