@@ -41,7 +41,8 @@ def check_contract(
             save_model(model, path := Path(folder, "model.safetensors"))
             found, wanted = (answers(x.learner, episodes[0]) for x in (load_model(path), model))
         _require(np.array_equal(found, wanted), "A model's weights must hold all that it learnt.")
-    _check_training(model.learner, episodes[0])
+    if model.learner.trainable:
+        _check_training(model.learner, episodes[0])
 
 
 def episode_of(images: ImageSettings, *tasks: int) -> Episode:

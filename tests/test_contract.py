@@ -51,7 +51,9 @@ def test_a_method_keeps_the_contract(variant, path):
 
 
 @pytest.mark.parametrize("path", ["kernels", GPU])
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    "variant", [x for x in VARIANTS if METHODS[VARIANTS[x][0]].build.trainable]
+)
 def test_the_paths_agree(variant, path, monkeypatch):
     method, options = VARIANTS[variant]
     card = Card(method, METHODS.options_for(method, options), NARROW, IMAGES)

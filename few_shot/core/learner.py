@@ -36,6 +36,8 @@ class Learner(nn.Layer):
     reads_order = False
     # Whether `adapt` is plain enough to be part of an exported graph.
     adapts_in_graph = False
+    # Whether `train` takes it. Otherwise it is only a head for a trained backbone.
+    trainable = True
     # Whether `loss` is that of an ordinary classifier, which needs `Episode.classes`.
     pretrains = False
     # Whether it has the `loss_in_turns` of `--take-turns`.

@@ -52,14 +52,19 @@ def whiten(rows: Tensor, ridge: Tensor, duals: Tensor | None = None) -> Tensor:
     `ridge` is [..., 1, 1]. `duals` is rows·B⁻¹ where B takes the place of Woodbury's I.
     """
     duals = rows if duals is None else duals
-    gram, eye = products(rows, duals), paddle.eye(rows.shape[-2], dtype=rows.dtype)
+    return paddle.matmul(inverse_root(products(rows, duals), ridge), duals)
+
+
+def inverse_root(gram: Tensor, ridge: Tensor) -> Tensor:
+    """float64 [..., n, n] -> L⁻¹, where L·Lᵀ = gram + ridge·I."""
+    eye = paddle.eye(gram.shape[-1], dtype=gram.dtype)
     least = (gram.detach() * eye).sum([-2, -1], keepdim=True) * _LEAST_RIDGE
     gram = gram + paddle.maximum(ridge, least) * eye
     # The factor is a constant from NumPy: Paddle's triangular_solve has a wrong gradient.
     # One Newton–Schulz step leaves its value as it is, and gives WᵀW its exact gradient.
     inverse = paddle.to_tensor(_inverse_factor(gram.numpy()))
     unit = products(paddle.matmul(inverse, gram), inverse)
-    return paddle.matmul(paddle.matmul(1.5 * eye - 0.5 * unit, inverse), duals)
+    return paddle.matmul(1.5 * eye - 0.5 * unit, inverse)
 
 
 def explained(x: Tensor, whitened: Tensor, origins: Tensor | None = None) -> Tensor:

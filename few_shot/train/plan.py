@@ -63,6 +63,11 @@ def new_plan(given: Mapping[str, Any], photos: bool = False) -> Plan:
     """The `given` settings, on top of their recipe's."""
     asked = Plan.of(given)
     typed, learner = asked.values(), METHODS[asked.training.method].build
+    if not learner.trainable:
+        raise FewShotError(
+            f"{asked.training.method} needs no training. Train with another method, and give that "
+            f"model to `eval` or `predict` with --method {asked.training.method}."
+        )
     given = {name: typed.get(name, value) for name, value in given.items()}
     if learner.ways_option and "k_train" in given:
         given = {learner.ways_option: given["k_train"], **given}

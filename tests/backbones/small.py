@@ -17,6 +17,7 @@ SMALL = {
 # Odd sides on the way down, and a last map of at least 2×2.
 BACKBONES = {
     "group": (BackboneOptions(width=32, norm="group"), 35),
+    "fine": (BackboneOptions("conv4-fine"), 18),
     "resnet12": (BackboneOptions("resnet12"), 35),
     "resnet18": (BackboneOptions("resnet18"), 41),
     "dinov2": (BackboneOptions("dinov2-small"), 42),

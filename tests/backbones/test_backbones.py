@@ -9,12 +9,12 @@ import pytest
 from few_shot import FewShotError, ops
 from few_shot.checkpoints import load_model, new_model, save_model
 from few_shot.core.episode import Episode
-from few_shot.core.registry import METHODS
 from few_shot.datasets.images import ImageSettings
 from few_shot.export import export_model
 from few_shot.methods import BackboneOptions
 from few_shot.predict import Classifier
 from tests.backbones.small import BACKBONES, card_of, noise
+from tests.methods import TRAINED
 
 pytestmark = pytest.mark.usefixtures("small")
 
@@ -27,7 +27,7 @@ def episode_for(card):
 
 
 @pytest.mark.parametrize("backbone", OWN)
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_every_method_learns_and_answers_each_query_alone(method, backbone):
     card = card_of(backbone, method, **GENTLE.get(method, {}))
     learner, episode = new_model(card).learner, episode_for(card)
@@ -99,7 +99,7 @@ def test_training_leaves_a_frozen_backbone_alone(backbone, method, options):
 @pytest.mark.parametrize("backbone", BACKBONES)
 def test_maml_is_transductive_only_with_batch_statistics(backbone):
     transductive = new_model(card_of(backbone, "maml")).learner.transductive
-    assert transductive == (backbone in ("resnet12", "resnet18"))
+    assert transductive == (backbone in ("fine", "resnet12", "resnet18"))
 
 
 @pytest.mark.parametrize("backbone", BACKBONES)

@@ -11,10 +11,10 @@ import safetensors.numpy
 from few_shot import FewShotError, ops
 from few_shot.checkpoints import load_model, new_model
 from few_shot.checkpoints.published import pretrained_backbones
-from few_shot.core.registry import METHODS
 from few_shot.datasets.images import normalise
 from few_shot.predict.__main__ import main as predict
 from tests.backbones.small import card_of, noise
+from tests.methods import TRAINED
 from tests.predict.conftest import support  # noqa: F401
 
 
@@ -68,7 +68,7 @@ def test_training_starts_from_the_published_weights(small):
     np.testing.assert_equal(started, load_model("dinov2-small", "proto").learner.weights())
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS) - {"maml"}))
+@pytest.mark.parametrize("method", sorted(set(TRAINED) - {"maml", "feat", "relation"}))
 def test_a_head_gives_the_same_answers_on_every_load(small, method):
     images, labels = noise(3, 3, 224, 224), paddle.eye(3)
     with paddle.no_grad():

@@ -35,6 +35,10 @@ def test_protonet(backbone):
     check(card_of(backbone))
 
 
+def test_relationnet_on_its_own_backbone():
+    check(card_of("fine", "relation"))
+
+
 @pytest.mark.parametrize("backbone", ["frozen conv4", "frozen resnet18"])
 def test_maml_adapts_only_the_head_of_a_frozen_backbone(backbone):
     check(card_of(backbone, "maml", **SECOND_ORDER, learn_inner_lr=True))

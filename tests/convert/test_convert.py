@@ -12,11 +12,12 @@ from few_shot.convert import convert
 from few_shot.core.registry import METHODS
 from few_shot.models import FewShotClassifier, MatchingNetwork, get_few_shot_encoder
 from tests.checkpoints.weights import assert_same_bits, small_model
+from tests.methods import TRAINED
 
 FILES = Path(__file__).parents[1] / "parity" / "files"
 SUFFIXES = (".safetensors", ".pdparams", ".pth")
 MODELS = [
-    *((method, {}) for method in METHODS),
+    *((method, {}) for method in TRAINED),
     ("proto", {"distance": "cosine", "learn_scale": True, "views": 8}),
     ("matching", {"fce": True, "lstm_layers": 2, "learn_scale": True}),
     ("maml", {"k": 3, "learn_inner_lr": True, "step_losses": True}),

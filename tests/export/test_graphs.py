@@ -17,6 +17,7 @@ FCE = {"fce": True, "lstm_layers": 2, "learn_scale": True, "temperature": 0.2}
         ("classifier", "maml", {"k": 6, "learn_inner_lr": True}, "onnx"),
         ("classifier", "matching", {"distance": "dot", "temperature": 4.0}, ""),
         ("episode", "proto", VIEWS, "onnx"),
+        ("episode", "feat", {"temperature": 4.0}, ""),
         ("episode", "matching", FCE, "onnx paddle"),
     ],
 )

@@ -13,6 +13,13 @@ HEADS = {
     "baseline": {"temperature": 0.2, "train_classes": 7},
     "mahalanobis": {"temperature": 20.0},
     "fedsnet": {"temperature": 4.0},
+    "relation": {},
+    "r2d2": {},
+    "frn": {},
+    "simpleshot": {},
+    "transductive-finetune": {},
+    "laplacianshot": {},
+    "ptmap": {},
 }
 
 
@@ -21,7 +28,13 @@ def model_of(method):
 
 
 @in_both_formats(
-    "method", [("baseline", "onnx"), ("mahalanobis", "onnx"), ("fedsnet", "onnx paddle")]
+    "method",
+    [
+        ("baseline", "onnx"),
+        ("mahalanobis", "onnx"),
+        ("fedsnet", "onnx paddle"),
+        *((method, "") for method in list(HEADS)[3:]),
+    ],
 )
 def test_a_classifier_graph_agrees_with_predict(method, format, out, open_graph, support, queries):
     model = model_of(method)

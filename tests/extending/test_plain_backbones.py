@@ -9,7 +9,6 @@ from paddle.vision import models
 from few_shot import FewShotError, register_backbone
 from few_shot.checkpoints import Card, load_model, new_model
 from few_shot.core import Episode
-from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings, draw_glyph
 from few_shot.export import export_model
 from few_shot.maml import MAML
@@ -17,6 +16,7 @@ from few_shot.methods import MAMLOptions
 from few_shot.predict import Classifier
 from few_shot.testing import check_contract
 from few_shot.train import train
+from tests.methods import TRAINED
 from tests.train.tiny import TINY, bits
 
 RUN = {name: value for name, value in TINY.items() if name != "width"} | {"backbone": "plain"}
@@ -38,7 +38,7 @@ def mobilenet(channels, size):
     return models.mobilenet_v3_small(scale=0.25, num_classes=0)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [*TRAINED, "tim"])
 def test_it_works_with_every_method(method):
     register_backbone("plain")(small)
     check_contract(method, "plain", **GENTLE.get(method, {}))

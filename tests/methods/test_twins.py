@@ -27,6 +27,10 @@ def model_of(method, size=32, **options):
         ("fedsnet", {"size": 48}),
         ("fedsnet", {"frequency": False, "learn_scale": True, "temperature": 0.2, "noise": 0.3}),
         ("fedsnet", {"subspaces": False}),
+        ("relation", {}),
+        ("feat", {"temperature": 8.0, "learn_scale": True, "balance": 0.5}),
+        ("r2d2", {"ridge": 5.0}),
+        ("frn", {}),
     ],
     ids=str,
 )

@@ -20,6 +20,7 @@ from few_shot.eval.__main__ import main as eval_main
 from few_shot.train import episodes, train
 from few_shot.train.flags import TrainOptions
 from few_shot.train.plan import new_plan, require_room
+from tests.methods import TRAINED
 from tests.train.tiny import bits, read_log
 
 QUICK = {
@@ -106,7 +107,7 @@ def test_a_card_with_a_damaged_split_is_refused(run):
     assert Card.from_json(header, "file").class_split == {}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_every_method_resumes_exactly_after_the_data_moves(photos, tmp_path, monkeypatch, method):
     settings = QUICK | {"method": method, "meta_batch_size": 2}
     train(dataset=photos, out=tmp_path / "whole", **settings | {"epochs": 2})
@@ -188,7 +189,7 @@ def test_a_pair_that_cannot_work_is_refused_before_the_data_is_read(tmp_path, gi
 def test_recipes_suit_photos_and_pretrained_backbones():
     tuned = new_plan({"recipe": "tuned"}, photos=True).training
     assert not any(getattr(tuned, name) for name in episodes.FOR_DRAWINGS) and tuned.take_turns
-    for method in METHODS:
+    for method in TRAINED:
         for backbone in "resnet18", "dinov2-small":
             plan = new_plan({"method": method, "backbone": backbone}, photos=True)
             assert plan.training.lr < 1e-4

@@ -3,13 +3,14 @@ import pytest
 from few_shot import FewShotError
 from few_shot.core.registry import METHODS
 from few_shot.train.plan import Plan, fixed_settings, new_plan, resumed_plan
+from tests.methods import TRAINED
 
 
 def picked(plan, *names):
     return [plan.values()[name] for name in names]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_recipes_hold_only_settings_that_take_effect(method):
     for recipe, values in METHODS[method].build.recipes.items():
         assert values.items() <= new_plan({"recipe": recipe, "method": method}).values().items()

@@ -24,6 +24,7 @@ from few_shot.train.optimiser import new_optimiser
 from few_shot.train.plan import new_plan
 from few_shot.train.ranks import Ranks
 from few_shot.train.steps import loss_in_turns
+from tests.methods import TRAINED
 from tests.train.tiny import TINY, bits
 
 ONE_STEP = TINY | {"epochs": 1, "episodes_per_epoch": 1}
@@ -154,7 +155,7 @@ def test_weight_decay_shrinks_matrices_only():
         assert np.allclose(array, before[name] * (0.95 if array.ndim > 1 else 1))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_the_tuned_recipe_reaches_the_plan_and_flags_override_it(method):
     values = new_plan({"method": method, "recipe": "tuned", "lr": 0.5}).values()
     assert (METHODS[method].build.recipes["tuned"] | {"lr": 0.5}).items() <= values.items()

@@ -9,13 +9,17 @@ from few_shot.checkpoints.card import Card
 from few_shot.errors import FewShotError
 from few_shot.parity.twins.base import Twin, freeze
 from few_shot.parity.twins.baseline import BaselineTwin
-from few_shot.parity.twins.conv4 import conv4
+from few_shot.parity.twins.conv4 import conv4, conv4_fine
 from few_shot.parity.twins.dinov2 import dinov2
+from few_shot.parity.twins.feat import FEATTwin
 from few_shot.parity.twins.fedsnet import FEDSNetTwin
+from few_shot.parity.twins.frn import FRNTwin
 from few_shot.parity.twins.mahalanobis import MahalanobisTwin
 from few_shot.parity.twins.maml import MAMLTwin
 from few_shot.parity.twins.matching import MatchingTwin
 from few_shot.parity.twins.proto import ProtoTwin
+from few_shot.parity.twins.r2d2 import R2D2Twin
+from few_shot.parity.twins.relation import RelationTwin
 from few_shot.parity.twins.resnet import resnet12, resnet18
 from few_shot.parity.twins.ridge import RidgeTwin
 from few_shot.parity.twins.siglip import siglip
@@ -23,6 +27,7 @@ from few_shot.parity.twins.siglip import siglip
 # Each gives the backbone, whose children are its blocks, and its number of features.
 BACKBONE_TWINS: dict[str, Callable[[Card], tuple[nn.Module, int]]] = {
     "conv4": conv4,
+    "conv4-fine": conv4_fine,
     "resnet12": resnet12,
     "resnet18": resnet18,
     "dinov2-small": dinov2,
@@ -37,6 +42,10 @@ METHOD_TWINS: dict[str, Callable[[nn.Module, int, Any], Twin]] = {
     "mahalanobis": MahalanobisTwin,
     "fedsnet": FEDSNetTwin,
     "ridge": RidgeTwin,
+    "relation": RelationTwin,
+    "feat": FEATTwin,
+    "r2d2": R2D2Twin,
+    "frn": FRNTwin,
 }
 
 

@@ -100,6 +100,15 @@ class FeatureTwin(Twin):
         return torch.stack(list(map(self.score, parts[0], tasks.support_labels, parts[1])))
 
 
+class MapTwin(FeatureTwin):
+    """Its features are the backbone's last map."""
+
+    def features(self, tasks: Tasks) -> Tensor:
+        images = torch.cat([tasks.support, tasks.query], dim=1)
+        maps = getattr(self.encoder, "feature_map", self.encoder)(images.flatten(0, 1))
+        return maps.unflatten(0, images.shape[:2])
+
+
 class _FixedBatchNorm(nn.BatchNorm2d):
     def train(self, mode: bool = True) -> "_FixedBatchNorm":
         return super().train(False)

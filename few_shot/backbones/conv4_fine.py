@@ -1,0 +1,19 @@
+"""Conv4 as RelationNet has it: only the first two blocks pool, so the last map is finer."""
+
+from few_shot.backbones._passes import Chain, LayeredBackbone
+from few_shot.backbones._residual import MaxPool, Unit
+from few_shot.core.registry import register_backbone
+from few_shot.ops.stock import HALVING
+
+_WIDTH = 64
+
+
+@register_backbone("conv4-fine", title="Conv4 with a fine map", least_size=4, activations=128)
+class FineConv4(LayeredBackbone):
+    least_size = 4
+    has_inference_kernels = False  # Its work suits Winograd, in the training kernels.
+
+    def __init__(self, channels: int, size: int) -> None:
+        units = [Unit(inputs, _WIDTH, 3, 1, slope=0) for inputs in (channels, *[_WIDTH] * 3)]
+        super().__init__(*(Chain(x, MaxPool(HALVING)) for x in units[:2]), *map(Chain, units[2:]))
+        self.num_features, self.map_shape = _WIDTH, (_WIDTH, size // 4, size // 4)

@@ -1,0 +1,135 @@
+"""What the heads that need no training share: prototypes of unit features, and Adam on them.
+
+They fit in NumPy, many episodes at once. Only `score` is Paddle's, since it may be exported.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from few_shot.core.learner import MetricLearner, State
+from few_shot.options import Options, option
+from few_shot.settings import MAX_STEPS
+
+_TINY = 1e-24
+
+
+@dataclass(frozen=True)
+class HeadOptions(Options):
+    temperature: float = option(0.1, "logits are divided by this", minimum=1e-6)
+    normalise: bool = option(True, "centre the features on the classes, at unit length")
+
+
+@dataclass(frozen=True)
+class TuningOptions(HeadOptions):
+    tuning_steps: int = option(50, "Adam's steps on the prototypes", minimum=0, maximum=MAX_STEPS)
+    tuning_lr: float = option(1e-3, "the rate of those steps", minimum=0)
+
+
+class PrototypeHead(MetricLearner):
+    """The logits are cosines to the prototypes, which start as the classes' means."""
+
+    trainable = adapts_in_graph = False
+
+    def summarise(self, features: Tensor, labels: Tensor) -> State:
+        x, one_hot = self.transform(features).numpy(), labels.numpy()
+        shares = (one_hot / one_hot.sum(-2, keepdims=True)).astype(x.dtype).swapaxes(-1, -2)
+        centre = (shares @ x).mean(-2, keepdims=True)
+        x = unit(x - centre) if self.options.normalise else x
+        state = {"centre": centre, "support": x, "shares": shares, "prototypes": shares @ x}
+        return {name: paddle.to_tensor(array) for name, array in state.items()}
+
+    def score(self, state: State, features: Tensor) -> Tensor:
+        x = self.transform(features)
+        x = _unit(x - state["centre"]) if self.options.normalise else x
+        logits = self.similarity(x, state["prototypes"])
+        return (logits + state["bias"] if "bias" in state else logits) / self.options.temperature
+
+    def transform(self, features: Tensor) -> Tensor:
+        return features
+
+    def similarity(self, x: Tensor, prototypes: Tensor) -> Tensor:
+        """[..., Q, F] and [..., K, F] -> [..., Q, K]"""
+        x = x if self.options.normalise else _unit(x)
+        return paddle.matmul(x, _unit(prototypes), transpose_y=True)
+
+    def queries(self, state: State, features: Tensor) -> np.ndarray:
+        """[..., Q, F], as `score` prepares them."""
+        x = self.transform(features).numpy()
+        return unit(x - state["centre"].numpy()) if self.options.normalise else x
+
+
+def moved(state: State, **arrays: np.ndarray) -> State:
+    return state | {name: paddle.to_tensor(array) for name, array in arrays.items()}
+
+
+def _unit(x: Tensor) -> Tensor:
+    return x * ((x * x).sum(-1, keepdim=True) + _TINY).rsqrt()
+
+
+def lengths(x: np.ndarray) -> np.ndarray:
+    """[..., N, F] -> [..., N, 1]"""
+    return np.sqrt(np.einsum("...f,...f->...", x, x) + _TINY)[..., None]
+
+
+def unit(x: np.ndarray) -> np.ndarray:
+    return x / lengths(x)
+
+
+def squared_distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """[..., X, F] and [..., Y, F] -> [..., X, Y]"""
+    return lengths(x) ** 2 + (lengths(y) ** 2).swapaxes(-1, -2) - 2 * x @ y.swapaxes(-1, -2)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Of [..., K, N], over the classes. NumPy is slow to reduce a last axis that short."""
+    odds = np.exp(logits - logits.max(-2, keepdims=True))
+    return odds / odds.sum(-2, keepdims=True)
+
+
+def support_slope(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """In logits [..., K, S], of the examples' cross-entropy, in which every class counts alike."""
+    return (softmax(logits) * shares.sum(-2, keepdims=True) - shares) / shares.shape[-2]
+
+
+def entropy_slope(p: np.ndarray, alpha: float = 1) -> np.ndarray:
+    """In probabilities, of their entropy, up to a constant: Shannon's, or else Tsallis's."""
+    return -np.log(p + _TINY) if alpha == 1 else p ** (alpha - 1) * (alpha / (1 - alpha))
+
+
+def through_softmax(p: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    """A slope in probabilities [..., K, N] -> that in their logits."""
+    return p * (slope - (p * slope).sum(-2, keepdims=True))
+
+
+Slope = Callable[[np.ndarray], np.ndarray]
+
+
+def tune_by_cosine(state: State, x: np.ndarray, slope: Slope, options: TuningOptions) -> State:
+    """`slope` gives the loss's slope in the logits [..., K, N] of features x [..., N, F]."""
+    rows = unit(x) / options.temperature
+    columns = np.ascontiguousarray(rows.swapaxes(-1, -2))
+
+    def gradient(prototypes: np.ndarray) -> np.ndarray:
+        directions = prototypes / (length := lengths(prototypes))
+        pull = slope(logits := directions @ columns)
+        along = np.einsum("...n,...n->...", pull, logits)[..., None]
+        return (pull @ rows - along * directions) / length
+
+    return tune(state, gradient, options)
+
+
+def tune(state: State, gradient: Slope, options: TuningOptions) -> State:
+    """Adam on the prototypes [..., K, F]."""
+    prototypes = state["prototypes"].numpy()
+    mean, square = np.zeros_like(prototypes), np.zeros_like(prototypes)
+    for step in range(1, options.tuning_steps + 1):
+        slope = gradient(prototypes)
+        mean += 0.1 * (slope - mean)
+        square += 0.001 * (slope * slope - square)
+        scale = np.sqrt(square / (1 - 0.999**step)) + 1e-8
+        prototypes -= options.tuning_lr / (1 - 0.9**step) * mean / scale
+    return moved(state, prototypes=prototypes)
