@@ -1,13 +1,53 @@
 """The optimiser of a run, and its state as arrays that another process can load."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import paddle
-from paddle import nn
+from paddle import Tensor, nn
 from paddle.optimizer import Optimizer
 
 from few_shot.train.flags import TrainOptions
+
+
+class Muon(paddle.optimizer.AdamW):
+    """AdamW, with each step of a convolution's kernel made orthogonal, after Jordan's Muon.
+
+    The step's weak directions then move as far as its strong ones, and training needs fewer.
+    """
+
+    def __init__(
+        self, rate: float, parameters: Sequence[Tensor], weight_decay: float, **options: Any
+    ) -> None:
+        super().__init__(rate, parameters=parameters, weight_decay=weight_decay, **options)
+        self._decay = weight_decay
+        # Not the first layer's, which sees an image's few channels.
+        self._kernels = [each for each in parameters if each.ndim == 4 and each.shape[1] > 4]
+
+    def step(self) -> None:
+        rates = [self.get_lr() * each.optimize_attr["learning_rate"] for each in self._kernels]
+        kernels = list(zip(self._kernels, rates, strict=True))
+        decayed = [kernel.numpy() * (1 - rate * self._decay) for kernel, rate in kernels]
+        super().step()
+        for (kernel, rate), start in zip(kernels, decayed, strict=True):
+            if kernel.grad is not None:
+                move = _orthogonal((kernel.numpy() - start).reshape(len(start), -1))
+                # To a root mean square of a fifth of the rate, which is about Adam's own.
+                move *= 0.2 * rate * max(move.shape) ** 0.5
+                kernel.set_value(start + move.reshape(start.shape))
+
+
+def _orthogonal(matrix: np.ndarray) -> np.ndarray:
+    """[O,I] with its singular values near 1, by Newton-Schulz steps on the small [O,O] side."""
+    gram = matrix @ matrix.T
+    norm = float(np.linalg.norm(gram)) + 1e-30
+    gram /= norm
+    total = identity = np.eye(len(matrix), dtype=matrix.dtype)
+    for _ in range(4):
+        factor = 3.4445 * identity - 4.775 * gram + 2.0315 * gram @ gram
+        total, gram = factor @ total, factor @ gram @ factor
+    return (total / norm**0.5) @ matrix
 
 
 def new_optimiser(model: nn.Layer, options: TrainOptions) -> Optimizer:
@@ -18,10 +58,10 @@ def new_optimiser(model: nn.Layer, options: TrainOptions) -> Optimizer:
         return paddle.optimizer.Momentum(
             float(options.lr), 0.9, parameters=weights, weight_decay=decay, grad_clip=clip
         )
-    if not options.weight_decay:
+    if options.optimiser == "adam" and not options.weight_decay:
         return paddle.optimizer.Adam(float(options.lr), parameters=weights, grad_clip=clip)
     matrices = {weight.name for weight in weights if weight.ndim > 1}
-    return paddle.optimizer.AdamW(
+    return (Muon if options.optimiser == "muon" else paddle.optimizer.AdamW)(
         float(options.lr),
         parameters=weights,
         grad_clip=clip,
