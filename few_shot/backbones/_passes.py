@@ -14,8 +14,8 @@ from few_shot.backbones._weights import Affine, BatchNormWeights, Kernel
 from few_shot.core.backbone import Backbone, Outcome, checked_images
 from few_shot.kernels import planes
 from few_shot.kernels.planes import Window
-from few_shot.ops import channels_last, forward_only, stock
-from few_shot.ops.stock import HALVING, Moments, Statistics
+from few_shot.ops import channels_last, conv_blocks, forward_only, stock
+from few_shot.ops.stock import HALVING, Block, Moments, Statistics
 
 _SAME = Window(3, 1, 1)
 
@@ -51,6 +51,19 @@ class Pass:
         scale, shift = self.weights(norm)
         x, self._used[id(norm)] = stock.batch_norm(x, scale, shift, self._statistics[id(norm)])
         return stock.leaky_relu(x if residual is None else x + residual, slope)
+
+    def conv_blocks(self, images: Tensor, layers: Sequence[tuple[Any, ...]]) -> Any:
+        """Conv4's fused blocks, each a convolution and a BatchNorm, on images [N,C,H,W]."""
+        blocks = [Block(*self.weights(conv), *self.weights(norm)) for conv, norm in layers]
+        given = [self._statistics[id(norm)] for _, norm in layers]
+        maps, used = conv_blocks(
+            images, blocks, given if isinstance(given[0], Moments) else given[0]
+        )
+        for depth, (_, norm) in enumerate(layers):
+            sides = (side >> depth for side in images.shape[2:])
+            self._used[id(norm)] = used[depth]
+            self._counts[id(norm)] = images.shape[0] * math.prod(sides)
+        return self.enter(maps)
 
     def group_block(self, x: Any, conv: nn.Conv2D, norm: Affine, groups: int) -> Any:
         """3×3 convolution, GroupNorm, 2×2 max pooling and ReLU."""
@@ -159,14 +172,17 @@ class LayeredBackbone(Backbone):
     def _features(self, images: Tensor, run: Pass) -> Tensor:
         return self._map(images, run).mean([2, 3])
 
+    def _enter(self, images: Tensor, run: Pass) -> Any:
+        return run.enter(images)
+
     def _map(self, images: Tensor, run: Pass) -> Tensor:
-        x = run.enter(images)
+        x = self._enter(images, run)
         for block in self.children():
             x = block(x, run)
         return run.leave(x)
 
     def _outputs(self, images: Tensor, run: Pass) -> list[Tensor]:
-        outputs = [run.enter(images)]
+        outputs = [self._enter(images, run)]
         for block in self.children():
             outputs.append(block(outputs[-1], run))
         return [run.leave(x) for x in outputs[1:]]

@@ -8,6 +8,7 @@ from few_shot.datasets.images import ImageSettings
 from few_shot.methods import BackboneOptions
 
 SMALL = {
+    "resnet9": {"widths": (32, 32, 64, 32)},
     "resnet12": {"widths": (32, 64, 32, 64)},
     "resnet18": {"widths": (32, 64, 96, 32)},
     "dinov2-small": {"heads": 2, "depth": 2},
@@ -18,6 +19,7 @@ SMALL = {
 BACKBONES = {
     "group": (BackboneOptions(width=32, norm="group"), 35),
     "fine": (BackboneOptions("conv4-fine"), 18),
+    "resnet9": (BackboneOptions("resnet9"), 35),
     "resnet12": (BackboneOptions("resnet12"), 35),
     "resnet18": (BackboneOptions("resnet18"), 41),
     "dinov2": (BackboneOptions("dinov2-small"), 42),

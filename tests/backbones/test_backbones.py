@@ -19,7 +19,7 @@ from tests.methods import TRAINED
 pytestmark = pytest.mark.usefixtures("small")
 
 GENTLE = {"maml": {"k": 2, "inner_lr": 0.01, "inner_val_steps": 1}}
-OWN = ["group", "resnet12", "resnet18", "dinov2"]
+OWN = ["group", "resnet9", "resnet12", "resnet18", "dinov2"]
 
 
 def episode_for(card):
@@ -99,7 +99,7 @@ def test_training_leaves_a_frozen_backbone_alone(backbone, method, options):
 @pytest.mark.parametrize("backbone", BACKBONES)
 def test_maml_is_transductive_only_with_batch_statistics(backbone):
     transductive = new_model(card_of(backbone, "maml")).learner.transductive
-    assert transductive == (backbone in ("fine", "resnet12", "resnet18"))
+    assert transductive == (backbone in ("fine", "resnet9", "resnet12", "resnet18"))
 
 
 @pytest.mark.parametrize("backbone", BACKBONES)

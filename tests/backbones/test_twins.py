@@ -30,7 +30,9 @@ def check(card):
     assert {row.stage for row in report.rows} >= {"block 4", "embeddings", "logits", "gradients"}
 
 
-@pytest.mark.parametrize("backbone", ["group", "resnet12", "resnet18", "dinov2", "photos"])
+@pytest.mark.parametrize(
+    "backbone", ["group", "resnet9", "resnet12", "resnet18", "dinov2", "photos"]
+)
 def test_protonet(backbone):
     check(card_of(backbone))
 
@@ -45,7 +47,7 @@ def test_maml_adapts_only_the_head_of_a_frozen_backbone(backbone):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backbone", ["group", "resnet12", "resnet18", "dinov2"])
+@pytest.mark.parametrize("backbone", ["group", "resnet9", "resnet12", "resnet18", "dinov2"])
 def test_second_order_maml(backbone):
     check(card_of(backbone, "maml", **SECOND_ORDER, learn_inner_lr=True))
 

@@ -20,7 +20,7 @@ from few_shot.parity.twins.matching import MatchingTwin
 from few_shot.parity.twins.proto import ProtoTwin
 from few_shot.parity.twins.r2d2 import R2D2Twin
 from few_shot.parity.twins.relation import RelationTwin
-from few_shot.parity.twins.resnet import resnet12, resnet18
+from few_shot.parity.twins.resnet import resnet9, resnet12, resnet18
 from few_shot.parity.twins.ridge import RidgeTwin
 from few_shot.parity.twins.siglip import siglip
 
@@ -28,6 +28,7 @@ from few_shot.parity.twins.siglip import siglip
 BACKBONE_TWINS: dict[str, Callable[[Card], tuple[nn.Module, int]]] = {
     "conv4": conv4,
     "conv4-fine": conv4_fine,
+    "resnet9": resnet9,
     "resnet12": resnet12,
     "resnet18": resnet18,
     "dinov2-small": dinov2,

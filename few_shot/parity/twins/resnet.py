@@ -1,4 +1,4 @@
-"""ResNet-12 and ResNet-18 in PyTorch."""
+"""ResNet-9, ResNet-12 and ResNet-18 in PyTorch."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from few_shot.checkpoints.card import Card
 
 
-def _unit(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
+def _unit(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
 
@@ -36,6 +36,31 @@ class Averaged(nn.Sequential):
 
     def feature_map(self, images: Tensor) -> Tensor:
         return nn.Sequential(*list(self)[:-1])(images)
+
+
+class Flattened(Averaged):
+    """Blocks, and then the whole of their last map."""
+
+    def __init__(self, *blocks: nn.Module) -> None:
+        nn.Sequential.__init__(self, *blocks, nn.Flatten())
+
+
+def resnet9(card: Card, widths: Sequence[int] = (32, 64, 192, 128)) -> tuple[nn.Module, int]:
+    first, second, third, last = widths
+    stem = [
+        nn.Sequential(
+            nn.Conv2d(*pair, 3, 1, 1), nn.BatchNorm2d(pair[1]), nn.ReLU(), nn.MaxPool2d(2)
+        )
+        for pair in pairwise([card.images.channels, first, second])
+    ]
+    widening = _unit(second, third, 3).append(nn.ReLU())
+    network = Flattened(
+        nn.Sequential(*stem),
+        Residual(second, second, 2, 1, 0),
+        nn.Sequential(widening, nn.MaxPool2d(2), Residual(third, third, 2, 1, 0)),
+        nn.Sequential(_unit(third, last, 3), nn.MaxPool2d(2)),
+    )
+    return network, last * (card.images.size // 16) ** 2
 
 
 def resnet12(card: Card, widths: Sequence[int] = (64, 160, 320, 640)) -> tuple[nn.Module, int]:
