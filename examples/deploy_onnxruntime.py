@@ -7,6 +7,8 @@ An episode graph holds no classes, so it takes its examples here:
 
     few-shot export MODEL --out episode.onnx
     python deploy_onnxruntime.py episode.onnx a.png b.jpg --support examples/
+
+A model that tidies drawings also needs tidying.py, from this folder, beside this file.
 """
 
 import argparse
@@ -43,7 +45,11 @@ def prepare(path: str | Path, settings: dict) -> np.ndarray:
     """An image file as float32 [C,H,W]. `settings` is the card's "images" entry."""
     image = decode(path, settings)
     size = settings["size"]
-    if settings["style"] == "glyph":
+    if settings.get("tidy"):
+        from tidying import tidy
+
+        pixels = np.dstack([tidy(image, size)] * settings["channels"])
+    elif settings["style"] == "glyph":
         pixels = np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
         darkest, lightest = int(pixels.min()), int(pixels.max())
         if darkest < lightest:
@@ -65,11 +71,11 @@ def prepare(path: str | Path, settings: dict) -> np.ndarray:
 
 
 def decode(path: str | Path, settings: dict) -> Image.Image:
-    """Upright and opaque, with 8 bits a channel."""
+    """Upright, with 8 bits a channel. It is opaque, unless it is to be tidied."""
     bits, invert = settings.get("bit_depth", 16), settings["invert"]
     with Path(path).open("rb") as file:  # Given a path, Pillow scrambles a turned TIFF.
         image = Image.open(file)
-        if settings.get("draft"):
+        if settings.get("draft") and not settings.get("tidy"):
             image.draft(None, (round(1.5 * settings["size"]),) * 2)
         if bits < 16 and any(re.search("RGB.?;16", str(tile.args)) for tile in image.tile):
             raise ValueError(f"Pillow drops the low bits of {path}. Save it with 8 bits a colour.")
@@ -78,6 +84,8 @@ def decode(path: str | Path, settings: dict) -> Image.Image:
             image = image.transpose(Image.Transpose[turn])
     if image.mode == "F" or image.mode.startswith("I"):
         image = from_deep_grey(image, bits)
+    if settings.get("tidy"):
+        return image.convert("RGBA")
     if image.has_transparency_data:
         layer = image.convert("RGBA")
         image = Image.new("RGB", image.size, "black" if invert else "white")

@@ -1,12 +1,12 @@
 """MODEL and its flags, for every command that takes one."""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from few_shot import checkpoints
 from few_shot.cli import Parser
 from few_shot.core.registry import METHODS
-from few_shot.options import BIT_DEPTH_HELP
+from few_shot.options import BIT_DEPTH_HELP, TIDY_HELP
 
 if TYPE_CHECKING:
     from few_shot.checkpoints.model import Model
@@ -24,6 +24,7 @@ def add_model_arguments(parser: Parser, optional: bool = False) -> None:
     parser.add_argument(
         "--bit-depth", metavar="N", type=int, help=f"{BIT_DEPTH_HELP} (default: the model's own)"
     )
+    parser.add_argument("--tidy", action="store_true", default=None, help=TIDY_HELP)
     parser.add_argument(
         "--no-names",
         action="store_true",
@@ -31,8 +32,12 @@ def add_model_arguments(parser: Parser, optional: bool = False) -> None:
     )
 
 
-def model_from_arguments(arguments: argparse.Namespace, dtype: str | None = "float32") -> "Model":
+def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `load_model` that the flags give."""
     options = arguments.own | ({"names": False} if arguments.no_names else {})
-    return checkpoints.load_model(
-        arguments.model, arguments.method, dtype, bit_depth=arguments.bit_depth, **options
-    )
+    return {"bit_depth": arguments.bit_depth, "tidy": arguments.tidy, **options}
+
+
+def model_from_arguments(arguments: argparse.Namespace, dtype: str | None = "float32") -> "Model":
+    options = model_options(arguments)
+    return checkpoints.load_model(arguments.model, arguments.method, dtype, **options)

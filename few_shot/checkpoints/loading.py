@@ -39,6 +39,7 @@ def load_model(
     dtype: str | None = "float32",
     *,
     bit_depth: int | None = None,
+    tidy: bool | None = None,
     **options: Any,
 ) -> Model:
     """Open a model file, a run folder, a `.pdparams` or `.pth` file or a published name.
@@ -46,7 +47,7 @@ def load_model(
     The learner is in evaluation mode. `method` puts another head, which must need no training, on
     the model's backbone; for a file with no card, it says whose weights those are. `options`
     override those of the method, as in `inductive=True`. A `dtype` of None keeps the file's.
-    `bit_depth` replaces the card's: how many bits of a 16-bit image are in use.
+    `bit_depth` and `tidy` replace those of the card's `ImageSettings`.
     """
     if not isinstance(model, str | os.PathLike):
         raise FewShotError(not_a_model(model))
@@ -58,9 +59,11 @@ def load_model(
     else:
         loaded = _pretrained(str(model), None, method, options, dtype)
     set_training(loaded.learner, False)
-    if bit_depth is None:
+    given = {"bit_depth": bit_depth, "tidy": tidy}
+    changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if not changes:
         return loaded
-    images = replace(loaded.card.images, bit_depth=bit_depth)
+    images = replace(loaded.card.images, **changes)
     return Model(loaded.learner, replace(loaded.card, images=images))
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from few_shot import cli
-from few_shot.checkpoints.flags import add_model_arguments
+from few_shot.checkpoints.flags import add_model_arguments, model_options
 from few_shot.convert import convert
 
 
@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _convert(arguments: argparse.Namespace) -> None:
-    options = {"bit_depth": arguments.bit_depth, **arguments.own}
+    options = model_options(arguments)
     print(f"Wrote {convert(arguments.model, arguments.out, arguments.method, **options)}")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from few_shot.datasets.decoding import FULL_DEPTH, ImageSource, decode_image
+from few_shot.datasets.tidying import tidy
 from few_shot.errors import FewShotError
 from few_shot.settings import MAX_IMAGE_SIZE
 
@@ -79,6 +80,7 @@ class ImageSettings:
 
     bit_depth: how many bits of a 16-bit image are in use, such as 12 for many cameras.
     draft: decode a large JPEG file at a fraction of its size, which is several times quicker.
+    tidy: find the drawing in a glyph, whatever its paper and polarity, and redraw it with one pen.
     """
 
     style: str = "glyph"
@@ -86,6 +88,7 @@ class ImageSettings:
     channels: int = 1
     bit_depth: int = FULL_DEPTH
     draft: bool = False
+    tidy: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.style, str) or self.style not in STYLES:
@@ -103,6 +106,13 @@ class ImageSettings:
             raise FewShotError(f"--bit-depth must be from 8 to 16, not {self.bit_depth!r}.")
         if type(self.draft) is not bool or (self.draft and self.style == "reference-photo"):
             raise FewShotError("draft must be True or False, and False for reference-photo.")
+        if type(self.tidy) is not bool:
+            raise FewShotError(f"--tidy must be True or False, not {self.tidy!r}.")
+        if self.tidy and self.style != "glyph":
+            raise FewShotError(
+                "--tidy is for models of drawings, and this one is for photos. Leave it out, or "
+                "use the model `drawings`."
+            )
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -136,6 +146,9 @@ def prepare_pixels(
     source: ImageSource, settings: ImageSettings, invert: bool = False
 ) -> np.ndarray:
     """The slow half of `prepare_image`, whose result is small enough to keep: uint8 [C,H,W]."""
+    if settings.tidy:  # With no draft, since the drawing may be small in its frame.
+        pixels = tidy(decode_image(source, "RGBA", bit_depth=settings.bit_depth), settings.size)
+        return np.stack([pixels] * settings.channels)
     mode = "L" if settings.channels == 1 else "RGB"
     least = round(_DRAFT_MARGIN * settings.size) if settings.draft else None
     image = decode_image(source, mode, invert, bit_depth=settings.bit_depth, least_side=least)

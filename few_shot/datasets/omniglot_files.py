@@ -45,9 +45,10 @@ def find_subset(data: Path, subset: str, settings: ImageSettings) -> Path:
             "holds Omniglot_Raw, with --data DIR or the environment variable FEW_SHOT_DATA. "
             "To try the package without data, use --dataset glyphs."
         )
-    if (settings.style, settings.size) != (TREE_SETTINGS.style, TREE_SETTINGS.size):
+    kind = "tidied" if settings.tidy else settings.style
+    if (kind, settings.size) != (TREE_SETTINGS.style, TREE_SETTINGS.size):
         raise FewShotError(
-            f"{tree} holds 28×28 glyphs, and {settings.size}×{settings.size} {settings.style} "
+            f"{tree} holds 28×28 glyphs, and {settings.size}×{settings.size} {kind} "
             "images need the original archives. Run `few-shot prepare` to download them."
         )
     return tree

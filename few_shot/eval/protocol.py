@@ -13,7 +13,9 @@ from few_shot.settings import MAX_WAYS
 @dataclass(frozen=True)
 class EvalOptions(Options):
     dataset: str = option(
-        "omniglot", "omniglot, glyphs, miniImageNet, or a path (default: the model's own)"
+        "omniglot",
+        "omniglot, all_runs (Lake's fixed runs), glyphs, miniImageNet, "
+        "or a path (default: the model's own)",
     )
     split: str = option(
         "standard", "standard, vinyals, or all of a folder's classes (default: the model's own)"
@@ -73,6 +75,10 @@ def _describe(score: Mapping[str, Any], spread: str) -> str:
         f"seed {score['seed']}",
         "transductive" if score["transductive"] else "inductive",
     ]
+    if score["dataset"] == "all_runs":
+        trials = score["episodes"] * score["ways"]
+        errors = round(trials * (1 - score["accuracy"]))
+        protocol[:-1] = ["Lake's fixed runs", f"{errors} wrong of {trials} trials"]
     return (
         f"{score['ways']}-way {score['shots']}-shot accuracy: {score['accuracy']:.2%} "
         f"{spread}\nProtocol: {', '.join(protocol)}"

@@ -1,10 +1,12 @@
 """Scoring a model on unseen classes, under a stated protocol."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -17,13 +19,19 @@ from few_shot.core.drawing import EpisodeDrawer
 from few_shot.core.features import Features
 from few_shot.core.runtime import Runtime
 from few_shot.core.scoring import Scores, score_episodes
+from few_shot.datasets import omniglot_runs
 from few_shot.datasets.catalogue import load_splits
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.episode_fit import fit_episodes
+from few_shot.datasets.likeness import complaint
 from few_shot.errors import FewShotError
 from few_shot.eval.protocol import EvalOptions, head_defaults, head_ways
 from few_shot.metrics import half_width_95
+from few_shot.options import flag_name
+from few_shot.settings import data_path
 from few_shot.storage import atomic_path
+
+log = logging.getLogger(__name__)
 
 
 def evaluate_model(
@@ -63,7 +71,10 @@ def evaluate_loaded(
         raise FewShotError(f"There is no setting {unknown[0]}. Use: {', '.join(known)}.")
     with Runtime.pick(settings).applied():
         loaded = load()
-        trial = Trial(loaded, *_classes_and_protocol(loaded.card, settings, data))
+        if omniglot_runs.names_runs(settings.get("dataset")):
+            trial = _fixed_runs(loaded, settings, data)
+        else:
+            trial = Trial(loaded, *_classes_and_protocol(loaded.card, settings, data))
         if report is None:
             return trial.summary(trial.run(verbose))
         with report_file(report) as partial:
@@ -75,7 +86,14 @@ def evaluate_loaded(
 class Trial:
     """The episodes that `model` is to be scored on. Making one does all the checks."""
 
-    def __init__(self, model: Model, classes: ClassSet, options: EvalOptions) -> None:
+    def __init__(
+        self,
+        model: Model,
+        classes: ClassSet,
+        options: EvalOptions,
+        episodes: np.ndarray | None = None,
+    ) -> None:
+        """`episodes` [E, k*(n+q)] are indices of images. Without them, they are drawn."""
         _require_unseen(model.card, classes, options)
         if options.within_alphabet and not all(classes.groups):
             raise FewShotError(
@@ -92,7 +110,8 @@ class Trial:
             flag_suffix="-test",
         )
         self.model, self.classes, self.options = model, classes, options
-        self.episodes = drawer.draw(np.random.default_rng(options.seed), options.episodes)
+        rng = np.random.default_rng(options.seed)
+        self.episodes = drawer.draw(rng, options.episodes) if episodes is None else episodes
 
     def run(self, progress: bool = False) -> Scores:
         """Score the model's present weights."""
@@ -127,6 +146,33 @@ class Trial:
         }
 
 
+def _fixed_runs(
+    model: Model, settings: dict[str, Any], data: str | os.PathLike[str] | None
+) -> Trial:
+    ways, runs = omniglot_runs.WAYS, omniglot_runs.RUNS
+    options = EvalOptions(omniglot_runs.NAME, k_test=ways, q_test=1, episodes=runs)
+    options = replace(options, within_alphabet=True)
+    for name, value in asdict(options).items():
+        if name != "dataset" and settings.get(name, value) != value:
+            raise FewShotError(f"Lake's runs are fixed. Leave {flag_name(name)} out.")
+    if seen := omniglot_runs.seen_in_runs(model.card.trained_on):
+        raise FewShotError(
+            f"The model was trained on alphabets of Lake's runs, as in {seen[0]}, so a score "
+            "would be too high. Use a model of Omniglot's standard split."
+        )
+    source = os.fspath(settings["dataset"])
+    classes, episodes = omniglot_runs.read_runs(source, model.card.images, data_path(data))
+    return Trial(model, classes, options, episodes)
+
+
+def _warn_if_unlike(classes: ClassSet) -> None:
+    """Judged by a sample, so that one odd image among thousands passes."""
+    sample = classes.images(np.linspace(0, len(classes.pixels) - 1, 40).astype(int))
+    warnings = [text for image in sample if (text := complaint(image, classes.settings))]
+    if len(warnings) > len(sample) / 4:
+        log.warning(mode(warnings), "A typical image of this data set")
+
+
 def _classes_and_protocol(
     card: Card, settings: dict[str, Any], data: str | os.PathLike[str] | None
 ) -> tuple[ClassSet, EvalOptions]:
@@ -145,6 +191,7 @@ def _classes_and_protocol(
     )
     options = replace(options, dataset=splits.dataset, split=splits.split)
     classes = splits.part(options.part, rotate=not options.within_alphabet)
+    _warn_if_unlike(classes)
     if options.within_alphabet:
         return classes, options
     classes, lowered = fit_episodes(classes, "test", asdict(options), fixed=settings)

@@ -12,6 +12,7 @@ from few_shot.datasets.decoding import FileSource, ImageSource, from_tensor, rea
 from few_shot.datasets.files import DataFile
 from few_shot.datasets.images import ImageSettings, prepare_image
 from few_shot.datasets.labelled import LabelledImages
+from few_shot.datasets.likeness import BLANK, complaint
 from few_shot.datasets.summary import warn_of_copies
 from few_shot.errors import FewShotError
 from few_shot.predict.sources import Images, each_image, read_layout
@@ -24,35 +25,16 @@ class ImageReader:
 
     def __init__(self, settings: ImageSettings, invert: bool) -> None:
         self.settings, self.invert = settings, invert
-        self._watching = settings.style == "glyph"
+        self._watching = True
 
     def read(self, source: ImageSource) -> np.ndarray:
         """float32 [C,H,W]"""
         image = prepare_image(source, self.settings, self.invert)
-        if self._watching and _is_light_on_dark(image):
-            self._watching = False
-            log.warning(self._complaint(), source if isinstance(source, FileSource) else "An image")
+        if self._watching and (warning := complaint(image, self.settings, self.invert)):
+            is_file = isinstance(source, FileSource)
+            self._watching = is_file and warning == BLANK  # Each blank file is worth its name.
+            log.warning(warning, source if is_file else "An image")
         return image
-
-    def _complaint(self) -> str:
-        if self.invert:
-            return (
-                "%s looks dark on light already, so inverting it will spoil the answers. If all "
-                "the images are like that, leave out --invert (invert=True in Python); if only "
-                "some are, make them match."
-            )
-        return (
-            "%s looks inverted: it is light on dark, and this model expects dark on light. If all "
-            "the images are like that, add --invert (invert=True in Python); if only some are, "
-            "make them match."
-        )
-
-
-def _is_light_on_dark(image: np.ndarray) -> bool:
-    """Both tests are needed: a bold shape has a light border, and a framed one a light inside."""
-    if image.mean() >= 0.5:
-        return False
-    return bool(image[:, [0, -1]].mean() + image[:, :, [0, -1]].mean() < 1)
 
 
 Label = str | int | float

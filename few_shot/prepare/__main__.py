@@ -15,19 +15,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="DATA_PATH (default: FEW_SHOT_DATA, else the platform's data folder)",
     )
     parser.add_argument(
-        "--mirror", metavar="URL", help="a folder on the web that holds the two official archives"
+        "--mirror", metavar="URL", help="a folder on the web that holds the official archives"
     )
     parser.add_argument(
         "--no-tree",
         action="store_true",
         help="only download and check the archives, which is all that training needs",
     )
+    parser.add_argument(
+        "--runs", action="store_true", help="also get Lake's runs, for `eval --dataset all_runs`"
+    )
     return cli.run(parser, _prepare)
 
 
 def _prepare(arguments: argparse.Namespace) -> None:
     folder = prepare.prepare_omniglot(
-        arguments.data, mirror=arguments.mirror, tree=not arguments.no_tree
+        arguments.data, mirror=arguments.mirror, tree=not arguments.no_tree, runs=arguments.runs
     )
     print(f"Omniglot is ready in {folder}")
 

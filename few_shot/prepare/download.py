@@ -13,12 +13,15 @@ OFFICIAL_URL = "https://github.com/brendenlake/omniglot/raw/master/python/"
 SHA256 = {
     "images_background.zip": "ad41ab679c8b5d90b271ef46be6987cc81211774a695c29dcc5367b2b26ee640",
     "images_evaluation.zip": "1f61a8f3366785b057fc117d9228e78a16e3d976c8953b2a10fcc74cf0609cee",
+    "all_runs.zip": "437c1eeab0af8484112e1b4cc0f3d541ec727f7c47b9b202da738af9dfd6c325",
 }
+_OFFICIAL_FOLDERS = {"all_runs.zip": "one-shot-classification/"}
 
 
 def download_archive(target: Path, mirror: str | None = None) -> Path:
     """Fetch the archive named as `target` is. It appears there only if its checksum is right."""
-    url = f"{(mirror or OFFICIAL_URL).rstrip('/')}/{target.name}"
+    official = OFFICIAL_URL + _OFFICIAL_FOLDERS.get(target.name, "")
+    url = f"{(mirror or official).rstrip('/')}/{target.name}"
     try:
         # Not straight to `target`, since pooch's files are readable by their owner alone.
         with tempfile.TemporaryDirectory() as folder:

@@ -13,6 +13,7 @@ from few_shot.datasets.omniglot_files import (
     read_subset,
     tree_path,
 )
+from few_shot.datasets.omniglot_runs import runs_path
 from few_shot.prepare.download import download_archive
 from few_shot.prepare.tree import write_tree
 from few_shot.settings import data_path
@@ -21,12 +22,17 @@ log = logging.getLogger(__name__)
 
 
 def prepare_omniglot(
-    data: str | os.PathLike[str] | None = None, *, mirror: str | None = None, tree: bool = True
+    data: str | os.PathLike[str] | None = None,
+    *,
+    mirror: str | None = None,
+    tree: bool = True,
+    runs: bool = False,
 ) -> Path:
     """Make Omniglot ready under `data` (default: DATA_PATH), and return that folder.
 
     Archives that are missing come from `mirror`, or from the official address. With `tree`, the
     rotated images are written too. A second call mends what differs and leaves the rest alone.
+    `runs` also fetches Lake's fixed runs.
     """
     folder = data_path(data)
     sources = {
@@ -34,6 +40,8 @@ def prepare_omniglot(
         or download_archive(archive_path(folder, subset), mirror)
         for subset in SUBSETS
     }
+    if runs and not runs_path(folder).exists():
+        download_archive(runs_path(folder), mirror)
     # Both are read before anything is written, so that a damaged one leaves no half of a tree.
     subsets = {subset: read_subset(sources[subset], subset, TREE_SETTINGS) for subset in SUBSETS}
     if tree:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from few_shot.core.drawing import EpisodeShape
 from few_shot.core.recipes import RECIPE_NAMES
-from few_shot.options import BIT_DEPTH_HELP, ENCODING_HELP, Options, option
+from few_shot.options import BIT_DEPTH_HELP, ENCODING_HELP, TIDY_HELP, Options, option
 from few_shot.settings import MAX_IMAGE_SIZE, MAX_WAYS
 
 
@@ -45,6 +45,7 @@ class TrainOptions(Options):
     image_size: int = option(
         0, "side of the images; 0 for the data set's usual one", minimum=0, maximum=MAX_IMAGE_SIZE
     )
+    tidy: bool = option(False, TIDY_HELP)
     init: str = option("", "a MODEL whose backbone the run starts from")
 
     epochs: int = _count(40, "each ends with validation and a checkpoint")
@@ -66,7 +67,11 @@ class TrainOptions(Options):
         0, "draw an episode's classes this many from each alphabet; 0 for any mix", minimum=0
     )
 
-    optimiser: str = option("adam", "sgd has a momentum of 0.9", choices=("adam", "sgd"))
+    optimiser: str = option(
+        "adam",
+        "sgd has a momentum of 0.9; muon is adam with orthogonal steps for convolutions",
+        choices=("adam", "sgd", "muon"),
+    )
     lr: float = option(1e-3, "the first learning rate", minimum=0, aliases=("--meta-lr",))
     schedule: str = option(
         "constant",

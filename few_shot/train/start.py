@@ -16,6 +16,7 @@ from few_shot.core.registry import METHODS
 from few_shot.datasets.catalogue import DATASETS, find_source, load_splits
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.episode_fit import fit_episodes
+from few_shot.datasets.images import ImageSettings
 from few_shot.datasets.splits import PARTS, Splits
 from few_shot.datasets.summary import report_parts
 from few_shot.errors import FewShotError
@@ -31,7 +32,10 @@ Folder = str | os.PathLike[str] | None
 
 
 def new_run(given: Mapping[str, Any], data: Folder) -> tuple[RunState, Parts]:
-    usual = find_source(TrainOptions.pick(given).dataset).default_settings
+    asked = TrainOptions.pick(given)
+    usual = find_source(asked.dataset).default_settings
+    if asked.tidy:  # Whatever the files are, the network sees drawings.
+        usual = ImageSettings(tidy=True)
     plan = new_plan(given, photos=usual.style != "glyph")
     options = plan.training
     if (published := plan.backbone.part.published) and usual.style != "glyph":
@@ -140,6 +144,8 @@ def require_same_backbone(model: str, theirs: Card, ours: Card) -> None:
             f"and this run has {ours.backbone} for {ours.images.channels}. "
             "Give the same --backbone and --width, or start from another model."
         )
+    if theirs.images.tidy and not ours.images.tidy:
+        _log.warning("%s was trained on tidied images. Add --tidy to go on in that way.", model)
 
 
 def borrow_backbone(

@@ -1,0 +1,1 @@
+../few_shot/datasets/tidying.py
