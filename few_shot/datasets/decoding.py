@@ -115,6 +115,15 @@ def decode_image(
             raise FewShotError(f"Cannot read {_name(source)}: {cause}. {_REMEDY}") from error
 
 
+def count_pixels(file: IO[bytes]) -> int:
+    """From the header alone. 0 for a file that `decode_image` will refuse at its header."""
+    try:
+        image = _identify(file)
+    except Exception:  # As there, a dozen types.
+        return 0
+    return image.width * image.height
+
+
 def from_tensor(value: Any) -> Any:
     """A tensor as a NumPy array, and anything else as it is."""
     if not hasattr(value, "numpy"):
