@@ -10,7 +10,8 @@ from few_shot import __version__, cli
 VERBS = {
     "prepare": "download Omniglot and write its tree of rotated images",
     "train": "train a method, and score it on unseen classes",
-    "eval": "score a model on test episodes",
+    "eval": "score a model on test episodes, or on your labelled images",
+    "fit": "save a classifier, given a few examples of each class",
     "predict": "label images, given a few examples of each class",
     "export": "write a graph for ONNX Runtime or Paddle Inference",
     "convert": "convert weights between .safetensors, .pdparams and .pth",

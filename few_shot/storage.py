@@ -35,6 +35,13 @@ def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
             partial.unlink()
 
 
+def require_writable(target: str | os.PathLike[str]) -> None:
+    """Before long work whose result would otherwise be lost."""
+    folder = next(each for each in Path(target).absolute().parents if each.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise FewShotError(f"Cannot write {target}, as {folder} is not a writable folder.")
+
+
 def write_atomically(target: str | os.PathLike[str], content: bytes) -> None:
     with atomic_path(target) as partial:
         partial.write_bytes(content)

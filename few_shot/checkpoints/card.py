@@ -9,6 +9,7 @@ from few_shot.datasets.splits import ClassSplit
 from few_shot.errors import FewShotError
 
 FORMAT_VERSION = 2
+FAMILIARITY_RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.9)
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Card:
     notes: dict[str, Any] = field(default_factory=dict)  # any JSON, such as a run's progress
     class_split: ClassSplit = field(default_factory=dict)  # of a user's data set
     encoding: str | None = None  # of that data set's tables and names
+    # With one example a class, the familiarity below which lie FAMILIARITY_RATES of known images.
+    familiarity: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         method = METHODS[METHODS.name_of(self.method)]
@@ -81,7 +84,10 @@ class Card:
             raise TypeError("encoding has the wrong type")
         if not _is_class_split(values.get("class_split", {})):
             raise TypeError("class_split must give each part's classes and their origins")
+        if len(levels := values.get("familiarity", ())) not in (0, len(FAMILIARITY_RATES)):
+            raise ValueError(f"familiarity must have {len(FAMILIARITY_RATES)} numbers, or none")
         typed = {
+            "familiarity": tuple(map(float, levels)),
             "options": METHODS.options_for(values["method"], {**values["options"]}),
             "backbone": BackboneOptions(**values["backbone"]),
             "images": ImageSettings(**values["images"]),

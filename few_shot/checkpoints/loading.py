@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from few_shot.checkpoints.card import Card
+from few_shot.checkpoints.container import is_classifier_header, opened_classifier_file
 from few_shot.checkpoints.foreign import COUNTER, format_to_read, without_bookkeeping
 from few_shot.checkpoints.guessing import infer_card
 from few_shot.checkpoints.layouts import Layout
 from few_shot.checkpoints.model import Model, new_model, not_a_model, split_extras
+from few_shot.checkpoints.packing import unpack_model
 from few_shot.checkpoints.published import (
     FILE,
     backbone_with,
@@ -119,6 +121,8 @@ def _open(path: Path, method: str | None, options: dict[str, Any], dtype: str | 
         tensors, card = form.read(path)
     else:
         tensors, header = read_tensors(path)
+        if is_classifier_header(header):
+            return _of_classifier(path, bool(method or options))
         tensors = split_extras(tensors)[0]
         card = None if header is None else Card.from_json(header, path)
         if not card and (name := backbone_with(tensors)):
@@ -145,6 +149,13 @@ def _open(path: Path, method: str | None, options: dict[str, Any], dtype: str | 
     if assumed:
         log.warning("Assumed %s. Give other values if it was trained with them.", " ".join(assumed))
     return model
+
+
+def _of_classifier(path: Path, changed: bool) -> Model:
+    if changed:
+        raise FewShotError(f"{path} is a classifier file, whose method is fixed. Give its model.")
+    with opened_classifier_file(path) as (tensors, header):
+        return unpack_model(header["model"], tensors, path)
 
 
 def _carded(

@@ -20,12 +20,15 @@ FILE = "model.safetensors"
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
-def published_models() -> dict[str, Path]:
-    """Each name's file: inside an installed package, or beside it in a checkout."""
+def published_folder() -> Path:
+    """Inside an installed package, or beside it in a checkout."""
     folder = _PACKAGE / "pretrained"
-    if not folder.is_dir():
-        folder = _PACKAGE.parent / "pretrained"
-    return {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+    return folder if folder.is_dir() else _PACKAGE.parent / "pretrained"
+
+
+def published_models() -> dict[str, Path]:
+    """Each name's file."""
+    return {path.stem: path for path in sorted(published_folder().glob("*.safetensors"))}
 
 
 def pretrained_backbones() -> dict[str, Any]:
@@ -40,9 +43,7 @@ def pretrained_file(name: str, file: str = FILE, beside: Path | None = None) -> 
     """
     if beside and (near := beside if file == FILE else beside.with_name(file)).is_file():
         return near
-    folder = os.environ.get("FEW_SHOT_BACKBONES") or data_path() / "backbones"
-    own = Path(folder).expanduser() / name / file
-    if own.is_file():
+    if (own := _own_copy(name, file)).is_file():
         return own
     from huggingface_hub import hf_hub_download
 
@@ -59,6 +60,22 @@ def pretrained_file(name: str, file: str = FILE, beside: Path | None = None) -> 
             f"Get https://huggingface.co/{repository}/resolve/{revision}/{file} and save it as "
             f"{own}. FEW_SHOT_BACKBONES chooses another folder than {own.parents[1]}."
         ) from error
+
+
+def local_pretrained_file(name: str) -> Path | None:
+    """As `pretrained_file`, but None in place of a download."""
+    if (own := _own_copy(name, FILE)).is_file():
+        return own
+    from huggingface_hub import try_to_load_from_cache
+
+    repository, revision, *_ = pretrained_backbones()[name]
+    cached = try_to_load_from_cache(repository, FILE, revision=revision)
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def _own_copy(name: str, file: str) -> Path:
+    folder = os.environ.get("FEW_SHOT_BACKBONES") or data_path() / "backbones"
+    return Path(folder).expanduser() / name / file
 
 
 def backbone_with(keys: Container[str]) -> str | None:

@@ -3,7 +3,7 @@
 The "features" of a learner that takes none are the images themselves.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 import numpy as np
@@ -52,28 +52,11 @@ def adapt(
         return learn(*(to_tensor(x.astype(features.dtype, copy=False)) for x in given))
 
 
-def left_out_answers(
-    learner: Learner,
-    features: np.ndarray,
-    labels: np.ndarray,
-    scored: Iterable[int],
-    names: np.ndarray | None = None,
-) -> Iterator[np.ndarray]:
-    """For each of the examples `scored`, its probabilities [K] from a fit on all the others."""
-    logits = learner.leave_one_out(features, labels, names)
-    for index in scored:
-        if logits is not None:
-            yield _probabilities(to_tensor(logits[index]))
-            continue
-        state = adapt(learner, np.delete(features, index, 0), np.delete(labels, index, 0), names)
-        yield answers(learner, state, features[[index]])[0]
-
-
 def answers(learner: Learner, state: State, features: np.ndarray) -> np.ndarray:
     """Features [Q, ...] -> probabilities [Q,K], each query on its own."""
     answer = learner.score if learner.takes_features else learner.classify
     with evaluating(learner):
-        return _probabilities(answer(state, to_tensor(features)))
+        return probabilities(answer(state, to_tensor(features)))
 
 
 def joint_answers(
@@ -83,7 +66,7 @@ def joint_answers(
     parts = support, labels, queries, np.zeros(len(queries), np.int64)
     kind = FeatureEpisode if learner.takes_features else Episode
     with evaluating(learner):
-        return _probabilities(learner(kind(*(to_tensor(x[None]) for x in parts)))[0])
+        return probabilities(learner(kind(*(to_tensor(x[None]) for x in parts)))[0])
 
 
 def _features(learner: Learner, images: np.ndarray, by: Callable | None = None) -> np.ndarray:
@@ -93,14 +76,14 @@ def _features(learner: Learner, images: np.ndarray, by: Callable | None = None) 
         return (by or learner.features_of)(to_tensor(images)).numpy()
 
 
-def _probabilities(logits: Tensor) -> np.ndarray:
-    probabilities = F.softmax(logits).numpy()
-    if not np.isfinite(probabilities).all():
+def probabilities(logits: Tensor) -> np.ndarray:
+    shares = F.softmax(logits).numpy()
+    if not np.isfinite(shares).all():
         raise FewShotError(
             "The model gives NaN for these images: its training or its adaptation to the examples "
             "diverged. Use another model file, or lower its learning rates."
         )
-    return probabilities
+    return shares
 
 
 class Features:

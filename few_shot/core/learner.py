@@ -34,6 +34,8 @@ class Learner(nn.Layer):
     transductive = False
     # Whether the order of the examples may change the answers.
     reads_order = False
+    # Whether a class's logit depends on its own examples alone, which makes leave-one-out quick.
+    classes_apart = False
     # Whether `adapt` is plain enough to be part of an exported graph.
     adapts_in_graph = False
     # Whether `train` takes it. Otherwise it is only a head for a trained backbone.
@@ -55,6 +57,8 @@ class Learner(nn.Layer):
             cls.takes_features = False
         if "trains_on_features" not in own and own & {"embed", "features_of", "loss"}:
             cls.trains_on_features = False
+        if "classes_apart" not in own and own & {"summarise", "score", "adapt", "classify"}:
+            cls.classes_apart = False
         if hasattr(cls, "refine"):
             cls.transductive, cls.takes_turns = True, False
 

@@ -1,4 +1,4 @@
-"""Evaluation: `evaluate_model` on few-shot episodes, and `evaluate` on a loader's batches."""
+"""Scores: of a model on episodes, of a classifier on labelled images, and on a loader's batches."""
 
 from typing import TYPE_CHECKING
 
@@ -6,10 +6,16 @@ from few_shot.lazy import lazy_names
 
 if TYPE_CHECKING:
     from few_shot.callbacks.evaluation import evaluate
+    from few_shot.eval.labelled import evaluate_classifier
     from few_shot.eval.trial import evaluate_model
 
-__all__ = ["evaluate", "evaluate_model"]
+__all__ = ["evaluate", "evaluate_classifier", "evaluate_model"]
 
 __getattr__ = lazy_names(
-    __name__, {"evaluate": "few_shot.callbacks.evaluation", "evaluate_model": ".trial"}
+    __name__,
+    {
+        "evaluate": "few_shot.callbacks.evaluation",
+        "evaluate_classifier": ".labelled",
+        "evaluate_model": ".trial",
+    },
 )

@@ -6,16 +6,27 @@ import sys
 from collections.abc import Sequence
 
 from few_shot import cli
-from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
+from few_shot.checkpoints.container import is_classifier_file
+from few_shot.checkpoints.flags import model_from_arguments
 from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
 from few_shot.eval.protocol import EvalOptions, describe_score
 from few_shot.options import flag_name
-from few_shot.predict.sources import read_layout
+from few_shot.predict.flags import (
+    add_classifier_arguments,
+    classifier_from_arguments,
+    examples_from_arguments,
+    settings_from_arguments,
+)
+from few_shot.predict.sources import find_support, read_layout
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = cli.Parser("eval", __doc__, argv)
+    parser.epilog = (
+        "With --support, or a classifier file as MODEL, it scores the images of --test, or else "
+        "labels each example from all the others."
+    )
     parser.add_argument("--data", metavar="DIR", help="DATA_PATH (default: FEW_SHOT_DATA)")
     parser.add_argument(
         "--dtype", choices=("float32", "float64"), default="float32", help="to compute in"
@@ -25,44 +36,64 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--report", metavar="FILE", help="also write an HTML page with plots and the worst mistakes"
     )
     parser.add_argument(
-        "--support",
+        "--test",
         metavar="DIR",
-        help="in place of episodes, label each example in a folder, zip or table from the others",
+        help="labelled images to score against the examples, as DIR/CLASS/IMAGE, a zip or a table",
     )
-    parser.add_argument("--invert", action="store_true", help="the examples are white on black")
+    parser.add_argument(
+        "--exact",
+        action="store_true",
+        help="leave the examples out one by one, even where that means a fit for each of hundreds",
+    )
     parser.add_options("protocol", EvalOptions)
-    add_model_arguments(parser)
+    add_classifier_arguments(parser)
     parser.add_options("hardware", Runtime)
     return cli.run(parser, _evaluate)
 
 
-def _evaluate(arguments: argparse.Namespace) -> None:
-    if arguments.support is not None:
-        _leave_one_out(arguments)
-    elif arguments.invert:
-        raise FewShotError("--invert is for the examples of --support. Leave it out.")
-    else:
-        _score_episodes(arguments)
+def _evaluate(arguments: argparse.Namespace) -> int:
+    protocol = [name for name in cli.given_options(arguments, [EvalOptions]) if name != "encoding"]
+    if arguments.support is not None or arguments.test is not None:
+        if protocol:
+            raise FewShotError(
+                f"{flag_name(protocol[0])} is for scoring on episodes, and --support and --test "
+                "are for your own examples. Leave one of the flags out."
+            )
+    elif protocol or not is_classifier_file(arguments.model):
+        if spare := [*settings_from_arguments(arguments), *["exact"] * arguments.exact]:
+            raise FewShotError(
+                f"{flag_name(spare[0])} is for the examples of --support. Leave it out."
+            )
+        return _score_episodes(arguments)
+    return _score_classifier(arguments)
 
 
-def _leave_one_out(arguments: argparse.Namespace) -> None:
-    spare = [*cli.given_options(arguments, [EvalOptions]), *["report"] * bool(arguments.report)]
-    if spare := [name for name in spare if name != "encoding"]:
+def _score_classifier(arguments: argparse.Namespace) -> int:
+    test, rules = None, settings_from_arguments(arguments)
+    if arguments.test is not None:
+        test = read_layout(find_support(arguments.test, arguments.encoding or None), "test")
+    elif rules.get("unknown") or rules.get("reject"):
         raise FewShotError(
-            f"{flag_name(spare[0])} is for scoring on episodes, and --support leaves out one "
-            "example at a time. Leave one of the two flags out."
+            'The examples cannot tell how well "unknown" works, since they set its threshold and '
+            "none of them is foreign. Give --test DIR, with a folder of other images in it."
         )
-    from few_shot.predict import leave_one_out
-    from few_shot.predict.holdout import describe_leave_one_out
+    examples = examples_from_arguments(arguments, needed=True)
 
-    examples = read_layout(arguments.support, getattr(arguments, "encoding", None))
+    from few_shot.eval.labelled import check_classifier
+    from few_shot.predict.scores import describe
+
     with Runtime.pick(vars(arguments)).applied():
-        model = model_from_arguments(arguments, arguments.dtype)
-        score = leave_one_out(model, *examples, invert=arguments.invert, verbose=True)
-    print(json.dumps(score) if arguments.json else describe_leave_one_out(score))
+        score = check_classifier(
+            lambda: classifier_from_arguments(arguments, examples, arguments.dtype),
+            test,
+            arguments.report,
+            arguments.exact,
+        )
+    print(json.dumps(score) if arguments.json else describe(score))
+    return 1 if score.get("errors") else 0
 
 
-def _score_episodes(arguments: argparse.Namespace) -> None:
+def _score_episodes(arguments: argparse.Namespace) -> int:
     from few_shot.eval.trial import evaluate_loaded
 
     score = evaluate_loaded(
@@ -74,6 +105,7 @@ def _score_episodes(arguments: argparse.Namespace) -> None:
         verbose=True,
     )
     print(json.dumps(score) if arguments.json else describe_score(score))
+    return 0
 
 
 if __name__ == "__main__":

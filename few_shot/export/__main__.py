@@ -8,12 +8,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from few_shot import cli
-from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
 from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
 from few_shot.export.targets import FORMATS, SIGNATURES, target_files
+from few_shot.predict.flags import (
+    add_classifier_arguments,
+    classifier_from_arguments,
+    examples_from_arguments,
+)
 from few_shot.predict.names import for_terminal
-from few_shot.predict.sources import read_layout
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,22 +33,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--graph",
         choices=SIGNATURES,
-        help="encoder turns images into features; classifier (the default with --support) turns "
+        help="encoder turns images into features; classifier (the default with examples) turns "
         "them into probabilities of those classes; episode (the default otherwise) takes "
         "labelled examples as inputs too",
     )
-    parser.add_argument(
-        "--support",
-        metavar="DIR",
-        help="a classifier graph's examples, as DIR/CLASS/IMAGE, a zip or a table",
-    )
-    cli.add_encoding_flag(parser)
-    parser.add_argument(
-        "--invert", action="store_true", help="the images are white on black; the card says so"
-    )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--threads", type=int, default=0, metavar="N", help="for the CPU kernels")
-    add_model_arguments(parser)
+    add_classifier_arguments(parser)
     return cli.run(parser, _export)
 
 
@@ -57,18 +51,13 @@ def _export(arguments: argparse.Namespace) -> None:
         )
     # Before Paddle loads, so that a wrong path is reported at once.
     target_files(arguments.out, arguments.format)
-    examples = (
-        None if arguments.support is None else read_layout(arguments.support, arguments.encoding)
-    )
+    examples = examples_from_arguments(arguments)
     os.environ.setdefault("GLOG_minloglevel", "2")  # Tracing logs a false alarm.
 
     from few_shot.export.exporting import export_model
-    from few_shot.predict.classifier import Classifier
 
     with Runtime(device="cpu", threads=arguments.threads).applied():
-        classifier = Classifier(model_from_arguments(arguments), invert=arguments.invert)
-        if examples:
-            classifier.fit(*examples)
+        classifier = classifier_from_arguments(arguments, examples)
         result = export_model(
             classifier, arguments.out, format=arguments.format, graph=arguments.graph
         )
@@ -84,6 +73,11 @@ def _summary(result: dict[str, Any]) -> str:
         f"Wrote {', '.join(result['files'])}",
         f"{card['graph']} graph: {ports(card['inputs'])} -> {ports(card['outputs'])}",
         f"Largest difference from the model: {result['max_difference']:.1e}",
+    ]
+    lines += [
+        f'The answer is "unknown" below a {what} of {card[key]:.4g}: the card says so, as "{key}".'
+        for key, what in (("threshold", "familiarity"), ("reject", "probability"))
+        if key in card
     ]
     return "\n".join(for_terminal(line, sys.stdout.encoding or "utf-8") for line in lines)
 

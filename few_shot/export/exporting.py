@@ -12,10 +12,10 @@ from few_shot.checkpoints import Model
 from few_shot.core.runtime import full_precision
 from few_shot.errors import FewShotError
 from few_shot.export import onnx_format, paddle_format
-from few_shot.export.graphs import build_graph, describe
+from few_shot.export.graphs import build_graph, describe, embedder_of
 from few_shot.export.targets import put_in_place, target_files
 from few_shot.export.tracing import trace
-from few_shot.predict.classifier import Classifier
+from few_shot.predict.classifier import Classifier, as_classifier
 from few_shot.utils import evaluating
 
 TOLERANCE = 1e-4
@@ -33,18 +33,19 @@ def export_model(
     """Write a graph, if it agrees with the model in the real runtime.
 
     `format` is "onnx" or "paddle". `graph` is "encoder", "classifier" (the default for a fitted
-    Classifier) or "episode" (the default otherwise). The result has the `files` written, the
-    `max_difference` from the model, and the graph's `card`.
+    Classifier or its file) or "episode" (the default otherwise). The result has the `files`
+    written, the `max_difference` from the model, and the graph's `card`.
     """
     targets = target_files(out, format)
     writer = _WRITERS[format]
     writer.require()
-    classifier = model if isinstance(model, Classifier) else Classifier(model)
-    with evaluating(classifier.model.learner), tempfile.TemporaryDirectory() as temporary:
+    classifier = as_classifier(model)
+    embedder = embedder_of(classifier)
+    with evaluating(embedder.learner), tempfile.TemporaryDirectory() as temporary:
         built, folder = build_graph(classifier, graph), Path(temporary)
-        card = describe(built, classifier.model, classifier.invert)
+        card = describe(built, embedder.model, embedder.reader.invert)
         with full_precision():
-            expected = [built.run(feed) for feed in built.probes]
+            expected = [output for feed in built.probes for output in built.run(feed)]
         if not all(np.isfinite(answer).all() for answer in expected):
             raise FewShotError("The model gives NaN, so nothing was written. Use another model.")
         try:

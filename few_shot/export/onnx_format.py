@@ -33,13 +33,13 @@ def convert(graph: Graph, card: dict[str, Any], folder: Path) -> list[Path]:
         f"{WEIGHTS} --save_file graph.onnx --opset_version {OPSET} --optimize_tool None"
     )
     file = run_python("paddle2onnx", command.split(), folder, "graph.onnx")
-    inputs, output, output_axes = graph.signature
+    inputs, outputs = graph.signature
     model = onnx.load(file)
     _drop_unused(model.graph)
     model.graph.name = graph.name
     model.producer_name, model.producer_version = "few-shot-paddle", __version__
     del model.graph.value_info[:]
-    axes = {**inputs, output: output_axes}
+    axes = inputs | outputs
     for port in (*model.graph.input, *model.graph.output):
         shape = graph.shape(axes[port.name])
         port.CopyFrom(onnx.helper.make_tensor_value_info(port.name, onnx.TensorProto.FLOAT, shape))
@@ -53,7 +53,7 @@ def run(files: Sequence[Path], feeds: Sequence[Feed], folder: Path) -> list[np.n
     import onnxruntime
 
     session = onnxruntime.InferenceSession(files[0], providers=["CPUExecutionProvider"])
-    return [session.run(None, feed)[0] for feed in feeds]
+    return [output for feed in feeds for output in session.run(None, feed)]
 
 
 def _drop_unused(graph: Any) -> set[str]:

@@ -33,4 +33,4 @@ def run(files: Sequence[Path], feeds: Sequence[Feed], folder: Path) -> list[np.n
     script = Path(__file__).with_name("paddle_runner.py")
     arguments = [str(script), *(str(file.absolute()) for file in files[:2]), "outputs.npz", *inputs]
     with np.load(run_python(RUNTIME, arguments, folder, "outputs.npz")) as outputs:
-        return [outputs[f"arr_{index}"] for index in range(len(feeds))]
+        return [outputs[f"arr_{index}"] for index in range(len(outputs))]

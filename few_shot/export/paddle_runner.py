@@ -15,14 +15,14 @@ def main(program: str, weights: str, outputs_file: str, *input_files: str) -> No
     config = inference.Config(program, weights)
     config.disable_glog_info()
     predictor = inference.create_predictor(config)
-    (output_name,) = predictor.get_output_names()
     outputs = []
     for input_file in input_files:
         with np.load(input_file) as feed:
             for name in predictor.get_input_names():
                 predictor.get_input_handle(name).copy_from_cpu(feed[name])
         predictor.run()
-        outputs.append(predictor.get_output_handle(output_name).copy_to_cpu())
+        for name in predictor.get_output_names():
+            outputs.append(predictor.get_output_handle(name).copy_to_cpu())
     np.savez(outputs_file, *outputs)
 
 

@@ -1,13 +1,18 @@
 """Inputs of several sizes, on which a graph is compared with its model."""
 
+import io
+from collections.abc import Sequence
+
 import numpy as np
 
 from few_shot.datasets.images import ImageSettings, prepare_image
 from few_shot.datasets.strokes import draw_glyph
+from few_shot.predict.support import Example, ImageReader
 
 Feed = dict[str, np.ndarray]  # a graph's inputs, in the order of its signature
 
 _BATCH_SIZES = (1, 7, 2)
+_MOST_EXAMPLES = 20
 # The shots of each class, and the number of queries.
 _EPISODES = (((1, 1), 1), ((2, 1, 3, 1, 1), 7), ((1, 2, 2), 2))
 
@@ -17,6 +22,14 @@ def invented_images(settings: ImageSettings, shots: tuple[int, ...] = (1, 1, 1, 
     drawn = [(kind, shot) for kind, count in enumerate(shots) for shot in range(count)]
     draw = draw_glyph if settings.style == "glyph" else _patches
     return np.stack([prepare_image(draw(*each), settings) for each in drawn])
+
+
+def likenesses(examples: Sequence[Example], reader: ImageReader) -> np.ndarray:
+    """float32 [N,C,H,W], from the thumbnails of some examples, or invented if there are none."""
+    spaced = examples[:: len(examples) // _MOST_EXAMPLES + 1]
+    files = [io.BytesIO(example.thumbnail) for example in spaced]
+    images = [prepare_image(file, reader.settings, reader.invert) for file in files]
+    return np.stack(images) if images else invented_images(reader.settings)
 
 
 def batches(images: np.ndarray) -> list[Feed]:

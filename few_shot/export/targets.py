@@ -14,15 +14,14 @@ from few_shot.storage import atomic_path
 
 class Signature(NamedTuple):
     inputs: dict[str, str]  # name -> one letter for each axis
-    output: str
-    output_axes: str
+    outputs: dict[str, str]
 
 
 SIGNATURES = {
-    "encoder": Signature({"images": "NCHW"}, "features", "NF"),
-    "classifier": Signature({"images": "NCHW"}, "probabilities", "NK"),
+    "encoder": Signature({"images": "NCHW"}, {"features": "NF"}),
+    "classifier": Signature({"images": "NCHW"}, {"probabilities": "NK"}),
     "episode": Signature(
-        {"support": "SCHW", "support_labels": "SK", "query": "QCHW"}, "probabilities", "QK"
+        {"support": "SCHW", "support_labels": "SK", "query": "QCHW"}, {"probabilities": "QK"}
     ),
 }
 

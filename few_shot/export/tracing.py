@@ -25,7 +25,7 @@ class _Traced(nn.Layer):
     # The code runs as it is written. Paddle's rewriting of the source would only add branches
     # on tensors, which no method has.
     @paddle.jit.not_to_static
-    def forward(self, inputs: list[Tensor]) -> Tensor:
+    def forward(self, inputs: list[Tensor]) -> list[Tensor]:
         constants = {key: getattr(self, name) for key, name in self.buffer_names.items()}
         return self.function(constants, *inputs)
 
@@ -41,5 +41,7 @@ def trace(graph: Graph, folder: Path) -> None:
         warnings.filterwarnings("ignore", "Tensor do not have 'place'")  # From Paddle's own LSTM.
         paddle.jit.save(_Traced(graph), str(program.with_suffix("")), [specs])
     # Paddle has no way to name an output.
-    output = f'"{graph.signature.output}"'.encode()
-    program.write_bytes(program.read_bytes().replace(b'"fetch_name_0"', output))
+    content = program.read_bytes()
+    for index, name in enumerate(graph.signature.outputs):
+        content = content.replace(f'"fetch_name_{index}"'.encode(), f'"{name}"'.encode())
+    program.write_bytes(content)

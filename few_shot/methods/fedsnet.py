@@ -52,7 +52,7 @@ class FEDSNet(DistanceLearner):
     running_distances: Tensor  # [2]
     running_steps: Tensor  # [1]
     adapts_in_graph = False
-    trains_on_features = True
+    trains_on_features = classes_apart = True
     pretrained_rate = 0.1
 
     def __init__(self, encoder: nn.Layer, options: FEDSNetOptions) -> None:

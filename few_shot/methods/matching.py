@@ -71,6 +71,7 @@ class QueryContext(nn.Layer):
 @register_method("matching", options=MatchingOptions, title="MatchingNet")
 class MatchingNet(DistanceLearner):
     recipes: ClassVar = {"reference": _REFERENCE, "tuned": TUNED_COSINE}
+    classes_apart = True
 
     def __init__(
         self,
@@ -82,6 +83,7 @@ class MatchingNet(DistanceLearner):
         super().__init__(encoder, options)
         self.reads_order = options.fce
         if options.fce:
+            self.classes_apart = False
             self.g, self.f = context or _new_context(encoder.num_features, options)
 
     def summarise(self, features: Tensor, labels: Tensor) -> State:

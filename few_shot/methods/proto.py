@@ -22,7 +22,7 @@ class ProtoOptions(DistanceOptions):
 @register_method("proto", options=ProtoOptions, title="ProtoNet")
 class ProtoNet(DistanceLearner):
     recipes: ClassVar = {"reference": MANY_WAYS, "tuned": TUNED_COSINE}
-    trains_on_features = True
+    trains_on_features = classes_apart = True
 
     def embed(self, images: Tensor) -> Tensor:
         """[N,C,H,W] -> [N,F], or outside training [N, views×F]."""

@@ -5,9 +5,19 @@ from typing import TYPE_CHECKING
 from few_shot.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from few_shot.predict.answers import Answer
     from few_shot.predict.classifier import Classifier
     from few_shot.predict.holdout import leave_one_out
+    from few_shot.predict.support import Example
 
-__all__ = ["Classifier", "leave_one_out"]
+__all__ = ["Answer", "Classifier", "Example", "leave_one_out"]
 
-__getattr__ = lazy_names(__name__, {"Classifier": ".classifier", "leave_one_out": ".holdout"})
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "Answer": ".answers",
+        "Classifier": ".classifier",
+        "Example": ".support",
+        "leave_one_out": ".holdout",
+    },
+)

@@ -5,19 +5,33 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from few_shot.datasets.decoding import ImageSource, from_tensor
-from few_shot.datasets.files import DataFile, list_images
+from few_shot.datasets.files import list_images
 from few_shot.datasets.labelled import LabelledImages, read_labelled
 from few_shot.errors import FewShotError
 from few_shot.predict.names import as_text
 
 log = logging.getLogger(__name__)
 
+Label = str | int | float
 Images = ImageSource | Iterable[ImageSource]
+
+
+class Labelled(NamedTuple):
+    """Images that are not read yet."""
+
+    sources: Sequence[ImageSource]
+    labels: Sequence[Label]
+    named: Sequence[Label] = ()  # the classes that have no images
+    root: Path | None = None  # the folder, zip or table that gave the labels
+    tables: Sequence[Path] = ()
+
+
+LabelledSource = Images | LabelledImages | Labelled
 
 
 def each_image(images: Images) -> Iterable[ImageSource]:
@@ -56,34 +70,62 @@ def _expand(name: str) -> list[str]:
     return [name] if os.path.lexists(name) else sorted(glob.glob(name)) or [name]  # noqa: PTH207
 
 
+def pair_up(images: LabelledSource, labels: Iterable[Any] | None, part: str = "train") -> Labelled:
+    """Without `labels`, `images` is a folder, a zip or a table that gives them."""
+    if isinstance(images, Labelled):
+        return images
+    if labels is None:
+        if not isinstance(images, str | os.PathLike | LabelledImages):
+            raise FewShotError("Give a folder of class folders, or images and their labels.")
+        return read_layout(images, part)
+    if isinstance(images, LabelledImages):
+        raise FewShotError("These images have their labels already. Give no others.")
+    labels = from_tensor(labels)
+    if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
+        raise FewShotError(f"Give a list of labels, one for each image, not {labels!r}.")
+    sources, checked = list(each_image(images)), [as_label(label) for label in labels]
+    if len(sources) != len(checked):
+        raise FewShotError(
+            f"There are {len(sources)} image(s) and {len(checked)} label(s). Give one label for "
+            "each image, and a batch of arrays as [N,H,W], [N,H,W,C] or [N,C,H,W]."
+        )
+    return Labelled(sources, checked)
+
+
+def as_label(label: Any) -> Label:
+    plain = from_tensor(label)
+    if isinstance(plain, np.generic | np.ndarray) and plain.size == 1:  # Paddle's are [N,1].
+        plain = plain.item()
+    if not isinstance(plain, Label) or plain != plain:  # NaN is how tables mark a missing label.
+        raise FewShotError(f"A label must be text or a number, not {label!r}.")
+    return plain
+
+
 def find_support(support: str | os.PathLike[str], encoding: str | None = None) -> LabelledImages:
     if not os.path.exists(support):  # noqa: PTH110  It never raises.
-        raise _wrong(Path(support), f"{support} does not exist")
+        raise wrong_layout(Path(support), f"{support} does not exist")
     return read_labelled(support, encoding)
 
 
-def read_layout(
-    support: str | os.PathLike[str] | LabelledImages, encoding: str | None = None
-) -> tuple[list[DataFile], list[str]]:
-    """The examples in a folder, a zip or a table, and the name of each one's class."""
+def read_layout(support: str | os.PathLike[str] | LabelledImages, part: str = "train") -> Labelled:
+    """The images in a folder, a zip or a table."""
     if not isinstance(support, LabelledImages):
-        support = find_support(support, encoding)
-    root, classes = support.path, support.part("train")
+        support = find_support(support)
+    root, classes = support.path, support.part(part)
     # Among a few examples, one that is left out matters.
     if support.strays and not (support.tables or support.has_parts):
         stray = support.strays[0]
-        raise _wrong(root, f"{stray} lies directly in the support folder, so it has no class")
+        raise wrong_layout(root, f"{stray} lies directly in {root}, so it has no class")
     support.warn_of_strays()
-    if empty := [name for name, files in classes.items() if not files]:
-        raise _wrong(root, f"In {root}, the class folder {empty[0]} has no images")
-    if len(classes) < 2:
-        found = f"only one class, {min(classes)}" if classes else "no class folders"
-        raise _wrong(root, f"{root} has {found}")
+    if not classes:
+        raise wrong_layout(root, f"{root} has no class folders")
     files = [file for each in classes.values() for file in each]
-    return files, [as_text(name) for name, each in classes.items() for _ in each]
+    labels = [as_text(name) for name, each in classes.items() for _ in each]
+    named = [as_text(name) for name, each in classes.items() if not each]
+    return Labelled(files, labels, named, root, [table.path for table in support.tables])
 
 
-def _wrong(root: Path, cause: str) -> FewShotError:
+def wrong_layout(root: Path, cause: str) -> FewShotError:
     top = "examples" if root.is_file() else root.name or "examples"
     return FewShotError(
         f"{cause}. Give a table with the columns filename and label, or a folder of images for "

@@ -1,23 +1,64 @@
-"""Labelled examples, prepared and in one fixed order."""
+"""From labelled images to examples, which hold all that a classifier needs of them."""
 
+import hashlib
+import io
 import logging
 import os
-from collections.abc import Iterable
-from pathlib import PurePath
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count, islice
+from pathlib import Path, PurePath
+from typing import Any
 
 import numpy as np
+from PIL import ImageOps
+from tqdm import tqdm
 
-from few_shot.datasets.decoding import FileSource, ImageSource, from_tensor, read_each
+from few_shot.core import features
+from few_shot.datasets.decoding import (
+    FileSource,
+    ImageSource,
+    decode_image,
+    read_each,
+)
 from few_shot.datasets.files import DataFile
 from few_shot.datasets.images import ImageSettings, prepare_image
-from few_shot.datasets.labelled import LabelledImages
 from few_shot.datasets.likeness import BLANK, complaint
-from few_shot.datasets.summary import warn_of_copies
-from few_shot.errors import FewShotError
-from few_shot.predict.sources import Images, each_image, read_layout
+from few_shot.predict.familiarity import is_blank
+from few_shot.predict.names import as_text
+from few_shot.predict.sources import Label, Labelled
 
 log = logging.getLogger(__name__)
+
+_THUMBNAIL_SIDE = 128
+
+Extract = Callable[[list[np.ndarray]], np.ndarray]  # prepared images -> their features
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One labelled image of a classifier.
+
+    name: its own among the examples: its path within the folder that was fitted, or as given.
+    path: where it was read from, or None for an image in memory.
+    thumbnail: a JPEG file of at most 128×128.
+    """
+
+    name: str
+    label: Label
+    path: str | None
+    thumbnail: bytes = field(repr=False)
+    number: int = field(repr=False)  # in the order of arrival
+    file_hash: str | None = field(repr=False)
+    pixel_hash: str = field(repr=False)  # of the prepared image, which copies share
+    blank: bool = field(repr=False)
+    features: np.ndarray = field(repr=False)
+
+    @property
+    def order(self) -> tuple[Any, ...]:
+        """By class and then by file name, since a method may depend on the order."""
+        path = PurePath(self.path or "")
+        return self.label, path.name, path.parts, self.number
 
 
 class ImageReader:
@@ -37,84 +78,102 @@ class ImageReader:
         return image
 
 
-Label = str | int | float
-
-
-class Example(NamedTuple):
-    label: Label
-    file: tuple[str, ...]  # its name and then its path, or nothing for an image in memory
-    image: np.ndarray  # float32 [C,H,W]
-
-    @property
-    def path(self) -> str | None:
-        return str(PurePath(*self.file[1:])) if self.file else None
-
-
-class Support:
-    """Sorted by class and then by file name, since a method may depend on the order."""
-
-    def __init__(self, examples: Iterable[Example]) -> None:
-        try:
-            self.examples = sorted(examples, key=lambda example: (example.label, example.file))
-        except TypeError as error:
-            raise FewShotError("The labels mix text and numbers. Use one or the other.") from error
-        self.classes = list(dict.fromkeys(example.label for example in self.examples))
-        if len(self.classes) < 2:
-            raise FewShotError(
-                f"The examples must come from two or more classes, not {len(self.classes)}. "
-                "Add examples of another class."
-            )
-
-    def images(self) -> np.ndarray:
-        """float32 [S,C,H,W]"""
-        return np.stack([example.image for example in self.examples])
-
-    def one_hot(self) -> np.ndarray:
-        """float32 [S,K]"""
-        columns = {label: column for column, label in enumerate(self.classes)}
-        indices = np.array([columns[example.label] for example in self.examples])
-        return (indices[:, None] == np.arange(len(columns))).astype(np.float32)
-
-
-def read_examples(
-    images: Images | LabelledImages, labels: Iterable[Any] | None, reader: ImageReader
+def make_examples(
+    given: Labelled,
+    extract: Extract,
+    reader: ImageReader,
+    known: Collection[Example] = (),
+    names: Sequence[str] | None = None,
 ) -> list[Example]:
-    """Without `labels`, `images` is a folder, a zip or a table that gives them."""
-    if labels is None:
-        if not isinstance(images, str | os.PathLike | LabelledImages):
-            raise FewShotError("Give a folder of class folders, or images and their labels.")
-        images, labels = read_layout(images)
-    if isinstance(images, LabelledImages):
-        raise FewShotError("These images have their labels already. Give no others.")
-    labels = from_tensor(labels)
-    if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
-        raise FewShotError(f"Give a list of labels, one for each image, not {labels!r}.")
-    sources, checked = list(each_image(images)), [_as_label(label) for label in labels]
-    if len(sources) != len(checked):
-        raise FewShotError(
-            f"There are {len(sources)} image(s) and {len(checked)} label(s). Give one label for "
-            "each image, and a batch of arrays as [N,H,W], [N,H,W,C] or [N,C,H,W]."
-        )
-    prepared = list(read_each(sources, reader.read))
-    examples = [*map(Example, checked, map(_file_key, sources), prepared)]
-    warn_of_copies(
-        (example.path or f"image {number}", example.label, example.image)
-        for number, example in enumerate(examples)
-    )
+    """An image that is among `known`, under whatever name, is not embedded again.
+
+    All images are opened before any is embedded, so that a damaged one wastes no long wait.
+    """
+    by_file = {example.file_hash: example for example in known if example.file_hash}
+    by_pixels = {example.pixel_hash: example.features for example in known}
+    sources = [*map(_rereadable, given.sources)]
+
+    def look_at(source: ImageSource) -> tuple[str | None, bytes]:
+        old = by_file.get(file_hash := _file_hash(source) or "")
+        return file_hash or None, old.thumbnail if old else thumbnail_of(source, reader)
+
+    seen = list(read_each(progress(sources, "Opening"), look_at))
+    new = [source for source, (key, _) in zip(sources, seen, strict=True) if key not in by_file]
+    embedded = _embedded(progress(new, "Embedding"), extract, reader, by_pixels)
+    examples = []
+    for index, (source, (file_hash, thumbnail)) in enumerate(zip(sources, seen, strict=True)):
+        old = by_file.get(file_hash or "")
+        found = (old.pixel_hash, old.blank, old.features) if old else next(embedded)
+        name, label = names[index] if names else name_of(source), given.labels[index]
+        examples.append(Example(name, label, path_of(source), thumbnail, index, file_hash, *found))
     return examples
 
 
-def _as_label(label: Any) -> Label:
-    plain = from_tensor(label)
-    if isinstance(plain, np.generic | np.ndarray) and plain.size == 1:  # Paddle's are [N,1].
-        plain = plain.item()
-    if not isinstance(plain, Label) or plain != plain:  # NaN is how tables mark a missing label.
-        raise FewShotError(f"A label must be text or a number, not {label!r}.")
-    return plain
+def after(earlier: Collection[Example], new: Iterable[Example]) -> list[Example]:
+    """`new`, numbered on from `earlier`, and each under a name that no other has."""
+    taken, placed = {example.name for example in earlier}, []
+    copies: dict[str, Iterator[int]] = {}
+    for number, example in enumerate(new, max((each.number for each in earlier), default=0) + 1):
+        name = wanted = example.name or f"image {number}"
+        while name in taken:
+            name = f"{wanted} ({next(copies.setdefault(wanted, count(2)))})"
+        taken.add(name)
+        placed.append(replace(example, name=name, number=number))
+    return placed
 
 
-def _file_key(source: ImageSource) -> tuple[str, ...]:
+def progress(items: Collection[Any], title: str) -> Iterable[Any]:
+    """With a bar, on a terminal and if it takes long."""
+    return tqdm(items, title, unit=" images", leave=False, disable=None, delay=2)
+
+
+def path_of(source: ImageSource) -> str | None:
     if not isinstance(source, FileSource):
-        return ()
-    path = PurePath(str(source) if isinstance(source, DataFile) else source)
-    return path.name, *path.parts
+        return None
+    return str(PurePath(str(source) if isinstance(source, DataFile) else source))
+
+
+def pixel_hash(image: np.ndarray) -> str:
+    return hashlib.sha256(image.tobytes()).hexdigest()[:32]
+
+
+def _embedded(
+    sources: Iterable[ImageSource],
+    extract: Extract,
+    reader: ImageReader,
+    known: Mapping[str, np.ndarray],
+) -> Iterator[tuple[str, bool, np.ndarray]]:
+    """For each image, the last three fields of its Example."""
+    images = read_each(sources, reader.read)
+    while batch := list(islice(images, features.batch_size(reader.settings.size))):
+        keys = [*map(pixel_hash, batch)]
+        new = [image for image, key in zip(batch, keys, strict=True) if key not in known]
+        found = iter(extract(new) if new else ())
+        for key, blank in zip(keys, is_blank(np.stack(batch)), strict=True):
+            yield key, bool(blank), known[key] if key in known else next(found)
+
+
+def thumbnail_of(source: ImageSource, reader: ImageReader) -> bytes:
+    bits = reader.settings.bit_depth
+    image = decode_image(source, "RGB", reader.invert, bit_depth=bits, least_side=_THUMBNAIL_SIDE)
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    # There and back, so that white strokes on nothing get a black ground.
+    (ImageOps.invert(image) if reader.invert else image).save(file := io.BytesIO(), "JPEG")
+    return file.getvalue()
+
+
+def _rereadable(source: Any) -> ImageSource:
+    is_stream = hasattr(source, "read") and not getattr(source, "seekable", bool)()
+    return io.BytesIO(source.read()) if is_stream else source
+
+
+def _file_hash(source: ImageSource) -> str | None:
+    if isinstance(source, str | os.PathLike) and os.path.isfile(source):  # noqa: PTH113
+        source = DataFile((), Path(source))
+    return source.digest()[:32] if isinstance(source, DataFile) else None
+
+
+def name_of(source: ImageSource) -> str:
+    if isinstance(source, DataFile):
+        return as_text(source.name)
+    return as_text(PurePath(source).as_posix()) if isinstance(source, str | os.PathLike) else ""

@@ -1,7 +1,7 @@
 """The plots, as SVG. Class names stay out of them: Matplotlib would read `$` as mathematics."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import matplotlib
@@ -36,6 +36,20 @@ def curve(history: Sequence[Logs], name: str, best_epoch: int | None) -> Markup:
     axes.grid(alpha=0.25)
     axes.legend(frameon=False)
     return _as_image(axes, f"Training and validation {name} by epoch")
+
+
+def growth(points: Sequence[Mapping[str, float]]) -> Markup:
+    """The `accuracy`, between its `low` and `high`, by the number of `examples` a class."""
+    axes = Figure((4.8, 3.2), layout="constrained").subplots()
+    x, y, low, high = ([p[key] for p in points] for key in ("examples", "accuracy", "low", "high"))
+    axes.fill_between(x, low, high, alpha=0.2, linewidth=0)
+    axes.plot(x, y, "o-")
+    axes.set(xlabel="examples a class", ylabel="accuracy")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    return _as_image(axes, "Accuracy against the number of examples")
 
 
 def scatter(points: np.ndarray, labels: np.ndarray) -> Markup:

@@ -1,8 +1,7 @@
-"""The page itself. It has no script, and loads nothing."""
+"""The page about a model on episodes."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,31 +14,10 @@ from few_shot.datasets.class_set import ClassSet
 from few_shot.metrics import half_width_95
 from few_shot.report import charts
 from few_shot.report.charts import map_features
+from few_shot.report.frame import document, model_section, section
 from few_shot.report.markup import Markup, table, tag, thumbnail
 
 _MISTAKES = 12
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2127; background: #fff;
-  max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
-h2 { margin-top: 2rem; border-bottom: 1px solid #d8dde3 }
-p, th, figcaption { color: #505a66 }
-th { text-align: left; font-weight: normal; padding-right: 1.5rem; white-space: nowrap }
-th, td { vertical-align: top }
-.score { font-size: 1.6rem; color: inherit; margin: 0.5rem 0 }
-.grid { display: grid; gap: 1rem; align-items: center;
-  grid-template-columns: repeat(auto-fit, minmax(min(19rem, 100%), 1fr)) }
-.chart { width: 100% }
-.sample { width: 100%; max-width: 7rem; border: 1px solid #d8dde3; box-sizing: border-box }
-.legend div { display: flex; gap: 0.6rem; align-items: center; margin: 0.3rem 0 }
-.legend b { flex: 0 0 1.6rem; padding-left: 0.4rem; border-left: 0.8rem solid }
-.legend .sample { width: 2.4rem }
-.mistake { display: grid; grid-template-columns: repeat(3, 1fr); gap: 0.5rem; align-self: start;
-  border: 1px solid #d8dde3; border-radius: 6px; padding: 0.7rem; max-width: 24rem }
-figure { margin: 0 }
-figcaption { font-size: 0.75rem; line-height: 1.3 }
-figcaption b { display: block; color: #1c2127 }
-"""
 
 
 class Mistake(NamedTuple):
@@ -63,29 +41,14 @@ def render_page(
     """`score` sums up the `scores` of `episodes`. `epoch` is the model's place in `history`."""
     title = f"{model.method.title} on {score['dataset']}"
     shape = EpisodeShape(score["shots"], score["ways"], score["queries"])
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("meta", content=_POLICY, **{"http-equiv": "Content-Security-Policy"}),
-        tag("title", title),
-        tag("style", Markup(_STYLE)),
-    )
-    body = tag(
-        "body",
-        tag("h1", title),
+    return document(
+        title,
         _scores(score, scores, shape),
         _curves(history, epoch) if history else "",
         _feature_map(model, classes, score["part"]),
         _mistakes(classes, worst_mistakes(classes, episodes, shape, scores, _MISTAKES)),
-        _model(model),
+        model_section(model),
     )
-    # A file name that is not valid Unicode becomes a class name that is not either.
-    return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n".encode(errors="replace")
-
-
-def _section(title: str, note: str, *content: str) -> Markup:
-    return tag("section", tag("h2", title), tag("p", note), *content)
 
 
 def _scores(score: Mapping[str, Any], scores: Scores, shape: EpisodeShape) -> Markup:
@@ -107,7 +70,7 @@ def _scores(score: Mapping[str, Any], scores: Scores, shape: EpisodeShape) -> Ma
 def _curves(history: Sequence[Logs], epoch: int | None) -> Markup:
     plots = (charts.curve(history, name, epoch) for name in ("loss", "accuracy"))
     note = "Training and validation episodes may differ in ways and shots, and so in difficulty."
-    return _section("Training", note, tag("div", *plots, class_="grid"))
+    return section("Training", note, tag("div", *plots, class_="grid"))
 
 
 def _feature_map(model: Model, classes: ClassSet, part: str) -> Markup:
@@ -126,7 +89,7 @@ def _feature_map(model: Model, classes: ClassSet, part: str) -> Markup:
         f"t-SNE of the backbone's features, before any adaptation, for {len(found.classes)} random "
         f"{part} classes. Each dot is an image. Distances between clusters mean little."
     )
-    return _section("Features", note, tag("div", plot, legend, class_="grid"))
+    return section("Features", note, tag("div", plot, legend, class_="grid"))
 
 
 def _mistakes(classes: ClassSet, mistakes: Sequence[Mistake]) -> Markup:
@@ -151,26 +114,11 @@ def _mistakes(classes: ClassSet, mistakes: Sequence[Mistake]) -> Markup:
         if mistakes
         else "Every query was classified correctly."
     )
-    return _section("Worst mistakes", note, tag("div", *cards, class_="grid"))
+    return section("Worst mistakes", note, tag("div", *cards, class_="grid"))
 
 
 def _percent(share: float) -> str:
     return f"{share:.2%}" if share >= 1e-4 else "under 0.01%"
-
-
-def _model(model: Model) -> Markup:
-    card = model.card
-    parts: dict[str, Any] = {
-        "Method": card.options,
-        "Backbone": card.backbone,
-        "Images": card.images,
-    }
-    rows = [
-        (title, ", ".join(f"{name} {value}" for name, value in asdict(part).items()))
-        for title, part in parts.items()
-    ]
-    command = [("Made by", tag("code", card.command))] if card.command else []
-    return tag("section", tag("h2", "Model"), table([*rows, *command]))
 
 
 def worst_mistakes(

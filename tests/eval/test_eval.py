@@ -152,7 +152,7 @@ def test_one_class_that_was_trained_on_is_enough_to_refuse(classes):
     ("method", "words", "message"),
     [
         ("proto", "--k-test 9000", "Lower --k-test"),
-        ("proto", "--n-test 16 --q-test 5", "only 20 images"),
+        ("proto", "--n-test 16 --q-test 5", "classes of 21 images"),
         ("proto", "--within-alphabet --k-test 99", "largest alphabet"),
         ("proto", "--episodes 0", "at least 1"),
         ("proto", "--episodes 999999999", "limit"),

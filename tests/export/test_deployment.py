@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import zipfile
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,8 +15,7 @@ from few_shot.datasets import ImageSettings, prepare_image
 from few_shot.datasets.files import list_images
 from few_shot.datasets.images import STYLES
 from few_shot.export.__main__ import main
-from few_shot.export.graphs import describe
-from few_shot.export.targets import SIGNATURES
+from few_shot.export.graphs import Graph, describe
 from few_shot.methods import ProtoOptions
 from few_shot.predict import Classifier
 from tests.datasets import miniature
@@ -82,7 +80,7 @@ def test_an_onnx_graph_names_its_axes_and_loads_quietly(onnx_extra, model_file, 
 
 
 def assert_prepared_alike(prepare, files, settings, invert):
-    graph = SimpleNamespace(name="", classes=None, signature=SIGNATURES["encoder"], shape=list)
+    graph = Graph("encoder", None, None, {}, {}, [])
     card = describe(graph, Model(None, Card("proto", ProtoOptions(), images=settings)), invert)
     for file in files:
         actual, expected = prepare(file, card["images"]), prepare_image(file, settings, invert)

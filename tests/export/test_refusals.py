@@ -104,7 +104,7 @@ def test_no_file_is_replaced_unless_all_can_be(tmp_path):
         ("--format paddle --out g --graph classifier", "Give --support DIR"),
         ("--format paddle --out g --support examples", "--k 4"),
         ("--out g.onnx --graph encoder --support examples", "Leave --support out"),
-        ("--out g.onnx --support examples/汉字", "one folder for each"),
+        ("--out g.onnx --support examples/汉字", "a folder of images for each"),
         ("--out maml.safetensors", r"must end in \.onnx"),
         ("--out examples", "is a folder"),
         ("--format paddle --out new/", "is a folder"),

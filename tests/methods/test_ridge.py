@@ -5,6 +5,7 @@ import pytest
 from paddle import nn
 
 from few_shot.core import features
+from few_shot.core.left_out import Task
 from few_shot.methods.ridge import Ridge, RidgeOptions, as_words
 
 TEXT, WIDTH = 24, 40
@@ -98,7 +99,7 @@ def test_leaving_out_in_closed_form_equals_fitting_again(shots, named):
     names[2:3] = 0
     labels, names = (labels, names) if named else (labels[:, labels.any(0)], None)
     scored = np.flatnonzero(labels @ labels.sum(0) > 1)
-    quick = features.left_out_answers(head(temperature=2.0), x, labels, scored, names)
+    quick = Task(head(temperature=2.0), x, labels, names).at_once(scored, {})
     for index, found in zip(scored, quick, strict=True):
         others = np.delete(x, index, 0), np.delete(labels, index, 0)
         (wanted,) = answers(*others, names, x[[index]], temperature=2.0)

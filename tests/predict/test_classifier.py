@@ -176,7 +176,7 @@ def test_a_failure_keeps_the_earlier_classes(support, queries):
     expected = classifier.predict_proba(queries)
     for images, message in [(queries, "--k 5"), ([], "no images"), (["gone.png"], "gone.png")]:
         with pytest.raises(FewShotError, match=message):
-            classifier.add_class("new", images)
+            classifier.add_class(CLASSES[0] if "gone" in message else "new", images)
     assert classifier.classes_.tolist() == CLASSES
     assert_same(classifier.predict_proba(queries), expected)
 

@@ -9,7 +9,7 @@ import pytest
 from few_shot import FewShotError
 from few_shot.datasets import draw_glyph
 from few_shot.predict import Classifier, leave_one_out
-from few_shot.predict.holdout import _wilson_interval, describe_leave_one_out
+from few_shot.predict.scores import describe, wilson_interval
 from tests.predict.samples import small_model, write_support
 from tests.predict.test_classifier import every_variant, files_of
 
@@ -53,16 +53,16 @@ def test_a_misfiled_example_is_found(model_file, misfiled, caplog, monkeypatch):
         {"label": "汉字", "examples": 3, "correct": 3, "accuracy": 1.0},
     ]
     assert score["confused"] == [{"label": "a", "predicted": "汉字", "count": 1}]
-    text = describe_leave_one_out(score)
+    text = describe(score)
     assert text.startswith("Leave-one-out accuracy: 85.7% (95% interval 48.7% to 97.4%)\n6 of 7")
     assert "a      3/4      75.0%\nlone   -        needs a second example\n汉字   3/3" in text
     assert "class  taken for  times\na      汉字       1\n" in text
     assert text.endswith(str(misfiled / "a" / "3.png"))
 
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
-    text = describe_leave_one_out(score | {"mistakes": score["mistakes"] * 13})
+    text = describe(score | {"mistakes": score["mistakes"] * 13})
     assert text.isascii()
-    assert text.endswith("and 3 more, which --json lists")
+    assert "\nand 3 more, which --json lists\n" in text
 
 
 def test_the_backbone_sees_each_example_once(support, monkeypatch):
@@ -77,7 +77,7 @@ def test_arrays_with_numbers_for_labels(model_file):
     images = np.stack([draw_glyph(character, 0) for character in (0, 1, 0, 1)])
     score = leave_one_out(model_file, images, np.array([7, 7, 8, 8]))
     assert (score["accuracy"], json.dumps(score["mistakes"][0]["path"])) == (0, "null")
-    assert describe_leave_one_out(score).endswith("7      8          2\n8      7          2")
+    assert describe(score).endswith("7      8          2\n8      7          2")
 
 
 def test_copies_are_pointed_out(model_file, support, caplog):
@@ -99,4 +99,4 @@ def test_the_interval_is_scipys(correct, count):
     from scipy.stats import binomtest
 
     expected = binomtest(correct, count).proportion_ci(method="wilson")
-    assert _wilson_interval(correct, count) == pytest.approx(list(expected), abs=1e-4)
+    assert wilson_interval(correct, count) == pytest.approx(list(expected), abs=1e-4)

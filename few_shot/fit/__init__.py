@@ -1,0 +1,1 @@
+"""`few-shot fit`. In Python it is `Classifier.fit` and `Classifier.save`."""

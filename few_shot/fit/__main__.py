@@ -1,0 +1,139 @@
+"""Write a classifier file, which predict, eval and export take as MODEL; or edit one."""
+
+import argparse
+import json
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from few_shot import cli
+from few_shot.checkpoints.container import is_classifier_file
+from few_shot.core.runtime import Runtime
+from few_shot.datasets.summary import with_counts
+from few_shot.errors import FewShotError
+from few_shot.predict.flags import (
+    add_classifier_arguments,
+    classifier_from_arguments,
+    examples_from_arguments,
+)
+from few_shot.predict.names import for_terminal
+from few_shot.predict.sources import find_queries
+from few_shot.storage import require_writable
+
+if TYPE_CHECKING:
+    from few_shot.predict.classifier import Classifier
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = cli.Parser("fit", __doc__, argv)
+    parser.usage = "%(prog)s MODEL --support DIR --out FILE [options]"
+    parser.epilog = (
+        "Example: few-shot fit photos --support examples/ --unknown --out parts.classifier. "
+        "Run it again when the examples change: it embeds only those that are new."
+    )
+    add_classifier_arguments(parser)
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        help="the file to write (default: MODEL, if it is a classifier file)",
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    edits = parser.add_argument_group("edits, in this order; each may be repeated")
+    for flag, words, help in [
+        ("--remove", ("NAME",), "forget the example of that name or path"),
+        ("--remove-class", ("CLASS",), "forget a class"),
+        ("--relabel", ("NAME", "CLASS"), "move an example to a class"),
+        ("--rename-class", ("CLASS", "NEW"), "rename a class, or merge it into another"),
+        ("--add", ("CLASS", "IMAGE_OR_DIR"), "add examples to a class, which may be new"),
+    ]:
+        edits.add_argument(
+            flag, nargs=len(words), metavar=words, action="append", default=[], help=help
+        )
+    parser.add_options("hardware", Runtime)
+    return cli.run(parser, _fit)
+
+
+def _fit(arguments: argparse.Namespace) -> None:
+    out = _target(arguments)
+    examples = examples_from_arguments(arguments, needed=True)
+    with Runtime.pick(vars(arguments)).applied():
+        classifier = classifier_from_arguments(arguments)
+        if examples:
+            is_new = not hasattr(classifier, "classes_")
+            classifier.refit(examples, earlier=out if is_new and is_classifier_file(out) else None)
+        _edit(classifier, arguments)
+        result = _describe(classifier, out)
+        classifier.save(out)
+    print(json.dumps(result) if arguments.json else _summary(result))
+
+
+def _target(arguments: argparse.Namespace) -> Path:
+    if arguments.out is None and not is_classifier_file(arguments.model):
+        raise FewShotError("Name the file to write, as in --out parts.classifier.")
+    out = Path(arguments.model if arguments.out is None else arguments.out)
+    if out.is_dir() or (arguments.out or "").endswith("/"):
+        raise FewShotError(f"--out {out} is a folder. Name a file, as in {out / 'my.classifier'}.")
+    if out.is_file() and out.stat().st_size and not is_classifier_file(out):
+        raise FewShotError(
+            f"--out would replace {out}, which is not a classifier file, or is one that is cut "
+            "short. Give another name, or delete it."
+        )
+    require_writable(out)
+    return out
+
+
+def _edit(classifier: "Classifier", arguments: argparse.Namespace) -> None:
+    def label(word: str) -> Any:
+        """A classifier from Python may have numbers for labels."""
+        return {str(each): each for each in classifier.classes_.tolist()}.get(word, word)
+
+    if arguments.remove:
+        classifier.remove([name for (name,) in arguments.remove])
+    for (old,) in arguments.remove_class:
+        classifier.remove_class(label(old))
+    for name, new in arguments.relabel:
+        classifier.relabel(name, label(new))
+    for old, new in arguments.rename_class:
+        classifier.rename_class(label(old), label(new))
+    for new, images in arguments.add:
+        classifier.add_class(label(new), find_queries([images]))
+
+
+def _describe(classifier: "Classifier", out: Path) -> dict[str, Any]:
+    """It refuses a classifier that could not answer."""
+    counts = Counter(example.label for example in classifier.examples_)
+    return {
+        "file": str(out),
+        "method": classifier.model.method.name,
+        "examples": len(classifier.examples_),
+        "embedded": classifier._fitted().embedder.embedded,
+        "classes": [{"label": x, "examples": counts[x]} for x in classifier.classes_.tolist()],
+        "threshold": classifier.threshold_,
+        "unknown_rate": classifier.unknown_rate if classifier.unknown else None,
+        "reject": classifier.reject,
+    }
+
+
+def _summary(result: dict[str, Any]) -> str:
+    counts = {each["label"]: each["examples"] for each in result["classes"]}
+    lines = [
+        f"Wrote {result['file']}: {result['examples']} example(s), of which {result['embedded']} "
+        "had to be embedded.",
+        f"{len(counts)} class(es): {with_counts(counts, 20)}",
+    ]
+    if result["threshold"] is not None:
+        lines.append(
+            f'The answer is "unknown" below a familiarity of {result["threshold"]:.4f}, which '
+            f"should lose about {100 * result['unknown_rate']:g}% of known images."
+        )
+    if result["reject"]:
+        lines.append(f'The answer is "unknown" below a probability of {result["reject"]:g}.')
+    if len(lines) == 2:
+        lines.append("Every image gets one of these classes. --unknown tells other images apart.")
+    return "\n".join(for_terminal(line, sys.stdout.encoding or "utf-8") for line in lines)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
