@@ -9,6 +9,9 @@ import numpy as np
 from few_shot.errors import FewShotError
 from few_shot.settings import MAX_IMAGES_DRAWN
 
+# Past this share of episodes drawn again, the queries would be more even than was asked.
+_MOST_REDRAWN = 0.1
+
 
 @dataclass(frozen=True)
 class EpisodeShape:
@@ -86,21 +89,61 @@ class EpisodeDrawer:
 
     def draw(self, rng: np.random.Generator, episodes: int) -> np.ndarray:
         """Image indices [episodes, k*(n+q)]: the support class by class, then the queries."""
-        self.require_room_for(episodes)
-        group = rng.integers(len(self._group_sizes), size=episodes)
-        within = _distinct(rng, self._group_sizes[group], self.shape.k)
-        classes = self._classes_by_group[self._group_starts[group, None] + within]
-        return self.draw_images(rng, classes)
+        return self.draw_images(rng, self._draw_classes(rng, episodes))
 
     def draw_images(self, rng: np.random.Generator, classes: np.ndarray) -> np.ndarray:
         """As `draw`, for the given `classes` [episodes, k]."""
         n, k, q = self.shape.n, self.shape.k, self.shape.q
+        images = self._distinct_images(rng, classes, n + q)
+        support, query = images[..., :n], images[..., n:]
+        return np.hstack([support.reshape(len(images), k * n), query.reshape(len(images), k * q)])
+
+    def draw_unequal(
+        self, rng: np.random.Generator, episodes: int, concentration: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `draw`, with the k*q queries shared out by a Dirichlet; and their ways [E, k*q]."""
+        n, classes = self.shape.n, self._draw_classes(rng, episodes)
+        wanted = self._query_counts(rng, episodes, concentration)
+        self.require_room_for(episodes * (n + wanted.max()) // (n + self.shape.q))
+        images = self._distinct_images(rng, classes, n + wanted.max())
+        taken = np.arange(wanted.max()) < wanted[..., None]
+        parts = images[..., :n], images[..., n:][taken], np.nonzero(taken)[1]
+        support, query, ways = (part.reshape(episodes, -1) for part in parts)
+        return np.hstack([support, query]), ways
+
+    def _draw_classes(self, rng: np.random.Generator, episodes: int) -> np.ndarray:
+        self.require_room_for(episodes)
+        group = rng.integers(len(self._group_sizes), size=episodes)
+        within = _distinct(rng, self._group_sizes[group], self.shape.k)
+        return self._classes_by_group[self._group_starts[group, None] + within]
+
+    def _distinct_images(
+        self, rng: np.random.Generator, classes: np.ndarray, count: int
+    ) -> np.ndarray:
+        """`classes` [E,k] -> [E, k, count]"""
         counts = self._counts[classes]
         if self._aligned:
             counts = counts.min(axis=1, keepdims=True)
-        images = self._starts[classes][..., None] + _distinct(rng, counts, n + q)
-        support, query = images[..., :n], images[..., n:]
-        return np.hstack([support.reshape(len(images), k * n), query.reshape(len(images), k * q)])
+        return self._starts[classes][..., None] + _distinct(rng, counts, count)
+
+    def _query_counts(
+        self, rng: np.random.Generator, episodes: int, concentration: float
+    ) -> np.ndarray:
+        """[E,k], which sum to k*q. Shares that the smallest class could not fill are redrawn."""
+        k, total = self.shape.k, self.shape.k * self.shape.q
+        exact = total * rng.dirichlet(np.full(k, concentration), episodes * 5 // 4 + 200)
+        counts = exact.astype(np.int64)
+        ranks = np.argsort(np.argsort(counts - exact))  # The largest remainders are rounded up.
+        counts += ranks < total - counts.sum(-1, keepdims=True)
+        spare = self._counts.min() - self.shape.n
+        fitting = counts.max(-1) <= spare
+        if 1 - fitting.mean() > _MOST_REDRAWN:
+            raise FewShotError(
+                f"Sharing {total} queries out by --dirichlet {concentration:g} often gives one "
+                f"class more than the {spare} images that the smallest has beside its shots. "
+                "Lower --q-test, or raise --dirichlet."
+            )
+        return counts[fitting][:episodes]
 
 
 def _distinct(rng: np.random.Generator, limits: np.ndarray, count: int) -> np.ndarray:

@@ -4,6 +4,7 @@ The "features" of a learner that takes none are the images themselves.
 """
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from itertools import islice
 
 import numpy as np
@@ -101,6 +102,17 @@ class Features:
         fixed = learner.takes_features and learner.trains_on_features and learner.encoder.frozen
         # One image at a time, so that rounding cannot depend on the batch, and resuming is exact.
         return cls(learner, classes, batch=1) if fixed else None
+
+    def lent_to(self, learner: Learner) -> "Features | None":
+        """These features for another head on the same backbone, if it takes the same ones."""
+        if not (self.learner.takes_features and learner.takes_features):
+            return None
+        probe = self.classes.images([0])
+        if not np.array_equal(extract(self.learner, probe), extract(learner, probe)):
+            return None
+        lent = copy(self)
+        lent.learner, lent._rows = learner, self._rows.copy()
+        return lent
 
     def prepare(self, indices: np.ndarray, progress: bool = False) -> int:
         """Keep those images' features, as far as there is room. Returns the size of one."""

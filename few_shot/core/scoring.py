@@ -19,8 +19,9 @@ _FEATURES_A_BATCH = 1 << 20
 
 @dataclass(frozen=True)
 class Scores:
-    """For E episodes: `predictions` and `query_losses` [E,Q]; `accuracies` and `losses` [E]."""
+    """For E episodes: the first three are [E,Q], and `accuracies` and `losses` are [E]."""
 
+    labels: np.ndarray
     predictions: np.ndarray
     query_losses: np.ndarray
     accuracies: np.ndarray
@@ -33,21 +34,26 @@ def score_episodes(
     shape: EpisodeShape,
     progress: bool = False,
     calibrate: bool = False,
+    ways: np.ndarray | None = None,
 ) -> Scores:
     """Score `episodes` [E, k*(n+q)], which are indices of images as `EpisodeDrawer` gives them.
 
-    `calibrate` first lets the learner tune its confidence on them.
+    `calibrate` first lets the learner tune its confidence on them. `ways` [E, k*q] gives the
+    queries' classes, where those are not q of each in turn.
     """
-    learner, labels = features.learner, np.repeat(np.arange(shape.k), shape.q)
-    predictions, losses = [], []
+    learner, in_turn = features.learner, np.repeat(np.arange(shape.k), shape.q)
+    labels = np.broadcast_to(in_turn, (len(episodes), len(in_turn))) if ways is None else ways
+    predictions, losses, done = [], [], 0
     with evaluating(learner):
         batches = _logits(features, episodes, shape, progress)
-        for batch in learner.calibrate(batches, labels) if calibrate else batches:
+        for batch in learner.calibrate(batches, in_turn) if calibrate else batches:
             logits = batch.numpy()
             predictions.append(logits.argmax(-1))
-            losses.append(_cross_entropy(logits, labels, predictions[-1]))
+            losses.append(_cross_entropy(logits, labels[done:][: len(logits)], predictions[-1]))
+            done += len(logits)
     predicted, query_losses = np.concatenate(predictions), np.concatenate(losses)
-    return Scores(predicted, query_losses, (predicted == labels).mean(-1), query_losses.mean(-1))
+    accuracies = (predicted == labels).mean(-1)
+    return Scores(labels, predicted, query_losses, accuracies, query_losses.mean(-1))
 
 
 def _logits(
@@ -79,7 +85,7 @@ def _logits(
 
 
 def _cross_entropy(logits: np.ndarray, labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Each query's loss [T,Q], from `logits` [T,Q,K], `labels` [Q] and the argmax [T,Q]."""
+    """Each query's loss [T,Q], from `logits` [T,Q,K], and `labels` and the argmax [T,Q]."""
     highest = np.take_along_axis(logits, predicted[..., None], -1)
     # The argmax finds any NaN, which would otherwise pass for an answer.
     if not np.isfinite(highest).all():
@@ -88,6 +94,6 @@ def _cross_entropy(logits: np.ndarray, labels: np.ndarray, predicted: np.ndarray
             "Its training has diverged: train with a lower --lr."
         )
     shifted = logits - highest
-    right = shifted[:, np.arange(len(labels)), labels]
+    right = np.take_along_axis(shifted, labels[..., None], -1)[..., 0]
     # Below this the exponential is too small to count, and slow to compute.
     return np.log(np.exp(np.maximum(shifted, -60)).sum(-1)) - right

@@ -4,14 +4,17 @@ import argparse
 import json
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from few_shot import cli
 from few_shot.checkpoints.container import is_classifier_file
 from few_shot.checkpoints.flags import model_from_arguments
+from few_shot.core.registry import METHODS
 from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
 from few_shot.eval.protocol import EvalOptions, describe_score
-from few_shot.options import flag_name
+from few_shot.eval.tables import FORMATS, comparison_table
+from few_shot.options import flag_name, names_in
 from few_shot.predict.flags import (
     add_classifier_arguments,
     classifier_from_arguments,
@@ -47,12 +50,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_options("protocol", EvalOptions)
     add_classifier_arguments(parser)
+    group = parser.add_argument_group("comparing, on the same episodes")
+    group.add_argument("others", metavar="MODEL", nargs="*", help="more models to set beside it")
+    group.add_argument(
+        "--heads",
+        metavar="HEAD",
+        nargs="+",
+        action="extend",
+        help="also put these on each model's backbone, as in: simpleshot tim:alpha=5",
+    )
+    group.add_argument("--format", choices=[*FORMATS, "json"], help="of the table (default: text)")
+    group.add_argument("--per-episode", metavar="FILE", help="write each episode's score as CSV")
     parser.add_options("hardware", Runtime)
     return cli.run(parser, _evaluate)
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:
     protocol = [name for name in cli.given_options(arguments, [EvalOptions]) if name != "encoding"]
+    protocol += [name for name in ("heads", "per_episode") if vars(arguments)[name]]
+    if arguments.json and arguments.format not in (None, "json"):
+        raise FewShotError(f"Give --json or --format {arguments.format}, and not both.")
+    arguments.json |= arguments.format == "json"
+    tabled = arguments.others or arguments.heads or arguments.format in ("markdown", "latex")
     if arguments.support is not None or arguments.test is not None:
         if protocol:
             raise FewShotError(
@@ -64,7 +83,12 @@ def _evaluate(arguments: argparse.Namespace) -> int:
             raise FewShotError(
                 f"{flag_name(spare[0])} is for the examples of --support. Leave it out."
             )
-        return _score_episodes(arguments)
+        return _compare(arguments) if tabled else _score_episodes(arguments)
+    if tabled:
+        raise FewShotError(
+            "Several models, and a --format other than text or json, are for scoring on episodes. "
+            "Give your images as --dataset, or give one MODEL."
+        )
     return _score_classifier(arguments)
 
 
@@ -103,8 +127,37 @@ def _score_episodes(arguments: argparse.Namespace) -> int:
         arguments.data,
         arguments.report,
         verbose=True,
+        per_episode=arguments.per_episode,
     )
     print(json.dumps(score) if arguments.json else describe_score(score))
+    return 0
+
+
+def _compare(arguments: argparse.Namespace) -> int:
+    if arguments.report:
+        raise FewShotError("--report is a page about one model. Leave it out of a comparison.")
+
+    from few_shot.eval.comparison import Head, compare_loaded
+
+    def load(source: str, head: Head | None) -> Any:
+        swapped: dict[str, Any] = {"method": head.method, "own": head.options} if head else {}
+        if head and "names" not in names_in(METHODS[head.method].options):
+            swapped["no_names"] = False  # It reads none anyway.
+        given = argparse.Namespace(**vars(arguments) | {"model": source} | swapped)
+        return model_from_arguments(given, arguments.dtype)
+
+    rows = compare_loaded(
+        load,
+        [arguments.model, *arguments.others],
+        arguments.heads or (),
+        cli.given_options(arguments, [EvalOptions, Runtime]),
+        arguments.data,
+        arguments.per_episode,
+        verbose=True,
+    )
+    print(
+        json.dumps(rows) if arguments.json else comparison_table(rows, arguments.format or "text")
+    )
     return 0
 
 

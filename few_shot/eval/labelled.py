@@ -11,7 +11,7 @@ import numpy as np
 from few_shot.checkpoints.loading import ModelSource
 from few_shot.core import features
 from few_shot.errors import FewShotError, some_of
-from few_shot.eval.trial import report_file
+from few_shot.eval.outputs import report_file
 from few_shot.predict import holdout
 from few_shot.predict.answers import Judge
 from few_shot.predict.classifier import Classifier, as_classifier

@@ -14,7 +14,7 @@ from few_shot.settings import MAX_WAYS
 class EvalOptions(Options):
     dataset: str = option(
         "omniglot",
-        "omniglot, all_runs (Lake's fixed runs), glyphs, miniImageNet, "
+        "omniglot, all_runs (Lake's fixed runs), cifar-fs, fc100, glyphs, miniImageNet, "
         "or a path (default: the model's own)",
     )
     split: str = option(
@@ -31,6 +31,13 @@ class EvalOptions(Options):
         False,
         "the hard protocol: 20 ways from one alphabet, no rotations, examples by one drawer "
         "and queries by another",
+    )
+    dirichlet: float = option(
+        0.0,
+        "share an episode's queries out unequally, by a Dirichlet of this concentration, "
+        "such as 2 (default: 0, equally)",
+        minimum=0,
+        maximum=1e6,
     )
 
     @property
@@ -64,21 +71,29 @@ def describe_seeds(summary: Mapping[str, Any]) -> str:
     return "\n".join([*lines, _describe(summary, spread)])
 
 
-def _describe(score: Mapping[str, Any], spread: str) -> str:
-    protocol = [
-        score["dataset"],
-        f"{score['split']} split",
-        f"{score['part']} classes",
+def protocol_words(score: Mapping[str, Any]) -> list[str]:
+    """All that fixes the episodes, but for their ways and shots."""
+    place = [score["dataset"], f"{score['split']} split", f"{score['part']} classes"]
+    if score["dataset"] == "all_runs":
+        return ["Lake's fixed runs"]
+    queries = f"{score['queries']} {'query' if score['queries'] == 1 else 'queries'} a class"
+    if score.get("dirichlet"):
+        queries += f" on average (Dirichlet {score['dirichlet']:g})"
+    return [
+        *place,
         *(["within one alphabet"] if score["within_alphabet"] else []),
-        f"{score['queries']} {'query' if score['queries'] == 1 else 'queries'} a class",
+        queries,
         f"{score['episodes']} episode{'' if score['episodes'] == 1 else 's'}",
         f"seed {score['seed']}",
-        "transductive" if score["transductive"] else "inductive",
     ]
+
+
+def _describe(score: Mapping[str, Any], spread: str) -> str:
+    protocol = protocol_words(score)
     if score["dataset"] == "all_runs":
         trials = score["episodes"] * score["ways"]
-        errors = round(trials * (1 - score["accuracy"]))
-        protocol[:-1] = ["Lake's fixed runs", f"{errors} wrong of {trials} trials"]
+        protocol.append(f"{round(trials * (1 - score['accuracy']))} wrong of {trials} trials")
+    protocol.append("transductive" if score["transductive"] else "inductive")
     return (
         f"{score['ways']}-way {score['shots']}-shot accuracy: {score['accuracy']:.2%} "
         f"{spread}\nProtocol: {', '.join(protocol)}"

@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from copy import copy
 from dataclasses import asdict, replace
-from pathlib import Path
 from statistics import mode
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from few_shot.callbacks.base import Logs
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.loading import as_model
-from few_shot.checkpoints.model import Model, read_model_file
+from few_shot.checkpoints.model import Model
 from few_shot.core.drawing import EpisodeDrawer
 from few_shot.core.features import Features
 from few_shot.core.runtime import Runtime
@@ -25,11 +25,11 @@ from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.episode_fit import fit_episodes
 from few_shot.datasets.likeness import complaint
 from few_shot.errors import FewShotError
+from few_shot.eval.outputs import episodes_file, report_file, training_history, write_episodes
 from few_shot.eval.protocol import EvalOptions, head_defaults, head_ways
 from few_shot.metrics import half_width_95
 from few_shot.options import flag_name
 from few_shot.settings import data_path
-from few_shot.storage import atomic_path
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +39,15 @@ def evaluate_model(
     *,
     data: str | os.PathLike[str] | None = None,
     report: str | os.PathLike[str] | None = None,
+    per_episode: str | os.PathLike[str] | None = None,
     verbose: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
     """What `few-shot eval --json` prints, for a model file, run folder, published name or `Model`.
 
     `settings` are the command's flags, as in `k_test=20`. To change the method's options or the
-    dtype, pass what `load_model` returns. `report` names an HTML file to write.
+    dtype, pass what `load_model` returns. `report` names an HTML file to write, and
+    `per_episode` a CSV file.
     """
     return evaluate_loaded(
         lambda: as_model(model),
@@ -54,6 +56,7 @@ def evaluate_model(
         data,
         report,
         verbose,
+        per_episode,
     )
 
 
@@ -64,23 +67,37 @@ def evaluate_loaded(
     data: str | os.PathLike[str] | None,
     report: str | os.PathLike[str] | None,
     verbose: bool,
+    per_episode: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """As `evaluate_model`. `load` opens `source`, once the device is set."""
+    check_settings(settings)
+    with Runtime.pick(settings).applied():
+        trial = new_trial(load(), settings, data)
+        with (
+            nullcontext() if report is None else report_file(report) as page,
+            episodes_file(per_episode) as table,
+        ):
+            scores = trial.run(verbose)
+            if page:
+                page.write_bytes(trial.page(scores, *training_history(trial.model.card, source)))
+            if table:
+                name = "model 1" if isinstance(source, Model) else str(source)
+                write_episodes(table, [(name, scores)])
+        return trial.summary(scores)
+
+
+def check_settings(settings: dict[str, Any]) -> None:
     known = [*EvalOptions.names(), *Runtime.names()]
     if unknown := sorted(set(settings) - set(known)):
         raise FewShotError(f"There is no setting {unknown[0]}. Use: {', '.join(known)}.")
-    with Runtime.pick(settings).applied():
-        loaded = load()
-        if omniglot_runs.names_runs(settings.get("dataset")):
-            trial = _fixed_runs(loaded, settings, data)
-        else:
-            trial = Trial(loaded, *_classes_and_protocol(loaded.card, settings, data))
-        if report is None:
-            return trial.summary(trial.run(verbose))
-        with report_file(report) as partial:
-            scores = trial.run(verbose)
-            partial.write_bytes(trial.page(scores, *training_history(loaded.card, source)))
-        return trial.summary(scores)
+
+
+def new_trial(
+    model: Model, settings: dict[str, Any], data: str | os.PathLike[str] | None
+) -> "Trial":
+    if omniglot_runs.names_runs(settings.get("dataset")):
+        return _fixed_runs(model, settings, data)
+    return Trial(model, *_classes_and_protocol(model.card, settings, data))
 
 
 class Trial:
@@ -110,13 +127,22 @@ class Trial:
             flag_suffix="-test",
         )
         self.model, self.classes, self.options = model, classes, options
-        rng = np.random.default_rng(options.seed)
+        rng, self.ways = np.random.default_rng(options.seed), None
+        if options.dirichlet:
+            episodes, self.ways = drawer.draw_unequal(rng, options.episodes, options.dirichlet)
         self.episodes = drawer.draw(rng, options.episodes) if episodes is None else episodes
 
-    def run(self, progress: bool = False) -> Scores:
+    def with_model(self, model: Model) -> "Trial":
+        """The same episodes, for another head on the same backbone."""
+        model.learner.require_ways(self.options.k_test)
+        trial = copy(self)
+        trial.model = model
+        return trial
+
+    def run(self, progress: bool = False, features: Features | None = None) -> Scores:
         """Score the model's present weights."""
-        features = Features(self.model.learner, self.classes)
-        return score_episodes(features, self.episodes, self.options.shape, progress)
+        features = features or Features(self.model.learner, self.classes)
+        return score_episodes(features, self.episodes, self.options.shape, progress, ways=self.ways)
 
     def page(self, scores: Scores, history: Sequence[Logs], epoch: int | None) -> bytes:
         """The HTML report. The model's weights are those of `epoch` in `history`."""
@@ -142,6 +168,7 @@ class Trial:
             "episodes": options.episodes,
             "seed": options.seed,
             "within_alphabet": options.within_alphabet,
+            "dirichlet": options.dirichlet,
             "transductive": learner.sees_other_queries,
         }
 
@@ -220,30 +247,3 @@ def _require_unseen(card: Card, classes: ClassSet, options: EvalOptions) -> None
             f"{options.split} split, such as {seen[0]}, so a score would be too high. "
             f"Score it on its own split: --dataset {card.dataset} --split {card.split}."
         )
-
-
-_PLOTTED = ("epoch", "loss", "accuracy", "val_loss", "val_accuracy")
-
-
-@contextmanager
-def report_file(target: str | os.PathLike[str]) -> Iterator[Path]:
-    """As `atomic_path`, but a bad `target` is refused before the work of scoring."""
-    # The ending also keeps a slip of the hand from replacing a model.
-    if Path(target).suffix.lower() not in (".html", ".htm") or Path(target).is_dir():
-        raise FewShotError(f"--report needs a file whose name ends in .html, not {target}.")
-    with atomic_path(target) as partial:
-        partial.touch()
-        yield partial
-
-
-def training_history(card: Card, source: object) -> tuple[list[Logs], int | None]:
-    """The logs of the run that made a model, if `source` has them, and the model's epoch."""
-    epoch = card.notes.get("epoch")
-    if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-        with suppress(FewShotError):  # The model can be scored without its run.
-            card = read_model_file(Path(source, "last.safetensors")).card
-    try:
-        history = [{key: float(x[key]) for key in _PLOTTED} for x in card.notes["run"]["history"]]
-    except (KeyError, TypeError, ValueError):
-        return [], None
-    return history, epoch if isinstance(epoch, int) else len(history)

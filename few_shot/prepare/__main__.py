@@ -1,14 +1,18 @@
-"""Download Omniglot if need be, and write the reference's tree of rotated images."""
+"""Download and check a data set. For Omniglot, write the reference's tree of rotated images."""
 
 import argparse
 import sys
 from collections.abc import Sequence
 
 from few_shot import cli, prepare
+from few_shot.errors import FewShotError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = cli.Parser("prepare", __doc__, argv)
+    parser.add_argument(
+        "--dataset", choices=("omniglot", "cifar-fs", "fc100"), default="omniglot", help="to get"
+    )
     parser.add_argument(
         "--data",
         metavar="DIR",
@@ -29,6 +33,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _prepare(arguments: argparse.Namespace) -> None:
+    if arguments.dataset != "omniglot":
+        from few_shot.prepare.cifar import prepare_cifar
+
+        if arguments.runs:
+            raise FewShotError("--runs belongs to Omniglot. Leave it or --dataset out.")
+        print(f"CIFAR-100 is ready in {prepare_cifar(arguments.data, mirror=arguments.mirror)}")
+        return
     folder = prepare.prepare_omniglot(
         arguments.data, mirror=arguments.mirror, tree=not arguments.no_tree, runs=arguments.runs
     )

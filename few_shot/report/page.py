@@ -125,12 +125,12 @@ def worst_mistakes(
     classes: ClassSet, episodes: np.ndarray, shape: EpisodeShape, scores: Scores, most: int
 ) -> list[Mistake]:
     """The highest losses first. Two classes appear together once, however they are turned."""
-    wrong = scores.predictions != np.repeat(np.arange(shape.k), shape.q)
+    wrong = scores.predictions != scores.labels
     order = np.argsort(-scores.query_losses[wrong], kind="stable")
     found: dict[frozenset[str], Mistake] = {}
     for episode, query in np.argwhere(wrong)[order]:
         images = episodes[episode]
-        own = images[query // shape.q * shape.n]
+        own = images[scores.labels[episode, query] * shape.n]
         chosen = images[scores.predictions[episode, query] * shape.n]
         pair = frozenset(classes.origins[classes.labels[image]] for image in (own, chosen))
         probability = math.exp(-scores.query_losses[episode, query])

@@ -7,6 +7,8 @@ import pytest
 
 from few_shot import FewShotError
 from few_shot.datasets import cifar, load_splits
+from few_shot.prepare import download
+from few_shot.prepare.__main__ import main
 
 HELD = sorted({x for parts in cifar.HELD_OUT.values() for s in parts.values() for x in s.split()})
 NAMES = sorted(HELD + [f"other{number}" for number in range(100 - len(HELD))])
@@ -57,3 +59,20 @@ def test_a_cut_file_is_refused(unpacked):
 def test_missing_data_names_the_command(tmp_path):
     with pytest.raises(FewShotError, match="few-shot prepare --dataset fc100"):
         load_splits("fc100", data=tmp_path)
+
+
+def test_prepare_downloads_the_archive_once(unpacked, tmp_path, monkeypatch):
+    asked = []
+
+    def retrieve(url, checksum, name, folder, progressbar):
+        asked.append((url, checksum))
+        with tarfile.open(f"{folder}/{name}", "w:gz") as archive:
+            archive.add(unpacked, unpacked.name)
+        return archive.name
+
+    monkeypatch.setattr(download.pooch, "retrieve", retrieve)
+    for name in "cifar-fs", "fc100":
+        assert main(["--dataset", name, "--data", str(tmp_path / "new")]) == 0
+    sha256 = download.SHA256[cifar.ARCHIVE]
+    assert asked == [(f"https://www.cs.toronto.edu/~kriz/{cifar.ARCHIVE}", f"sha256:{sha256}")]
+    assert len(load_splits("fc100", data=tmp_path / "new").part("val")) == 20

@@ -11,8 +11,9 @@ from few_shot.core.scoring import Scores
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.images import ImageSettings
 from few_shot.eval.__main__ import main
+from few_shot.eval.outputs import training_history
 from few_shot.eval.protocol import EvalOptions
-from few_shot.eval.trial import Trial, training_history
+from few_shot.eval.trial import Trial
 from few_shot.methods import BackboneOptions, ProtoOptions
 from few_shot.report.page import worst_mistakes
 from few_shot.train import train
@@ -110,7 +111,7 @@ def test_the_worst_mistakes_come_first_and_each_pair_of_classes_once():
     episodes = np.array([[0, 1, 10, 11, 2, 3, 12, 13], [24, 25, 4, 5, 26, 27, 6, 7]])
     predictions = np.array([[0, 1, 0, 1], [0, 0, 1, 0]])
     losses = -np.log([[0.01, 0.3, 0.2, 0.9], [0.9, 0.9, 0.9, 0.1]])
-    scores = Scores(predictions, losses, np.zeros(2), np.zeros(2))
+    scores = Scores(np.array([[0, 0, 1, 1]] * 2), predictions, losses, np.zeros(2), np.zeros(2))
     found = worst_mistakes(classes, episodes, shape, scores, most=5)
     assert [each[:3] for each in found] == [(7, 4, 24), (12, 10, 0)]
     assert [each.probability for each in found] == pytest.approx([0.1, 0.2])
