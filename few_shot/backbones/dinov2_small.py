@@ -90,6 +90,7 @@ _PUBLISHED = Published(
     key=_published_name,
     telltale="embeddings.cls_token",
     unused="mask_token$",
+    megabytes=88,
 )
 
 

@@ -155,6 +155,7 @@ _PUBLISHED = Published(
     key=_image_key,
     telltale="vision_model.head.probe",
     unused="^(text_model|logit_)",
+    megabytes=813,
 )
 
 

@@ -26,6 +26,7 @@ _PUBLISHED = Published(
     key=_timm_name,
     telltale="layer1.0.conv1.weight",
     unused=r"^fc\.|num_batches_tracked$",
+    megabytes=47,
 )
 
 

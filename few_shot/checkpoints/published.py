@@ -15,6 +15,8 @@ from few_shot.errors import FewShotError
 from few_shot.settings import data_path
 from few_shot.storage import read_tensors
 
+log = logging.getLogger(__name__)
+
 FILE = "model.safetensors"
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -50,7 +52,9 @@ def pretrained_file(name: str, file: str = FILE, beside: Path | None = None) -> 
     # Paddle's handler on the root logger would print a line for each request.
     for client in "httpx", "httpx2":
         logging.getLogger(client).setLevel(logging.WARNING)
-    repository, revision, *_ = pretrained_backbones()[name]
+    repository, revision, *_, megabytes = pretrained_backbones()[name]
+    if file == FILE and not local_pretrained_file(name):
+        log.info("Downloading %s (%s, %d MB). This happens once.", name, repository, megabytes)
     try:
         return Path(hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # The Hub and its HTTP client share no type of error.

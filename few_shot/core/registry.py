@@ -34,6 +34,7 @@ class Published(NamedTuple):
     key: Callable[[str], str]  # the file's name for a weight of ours
     telltale: str  # a key that no other backbone's file has
     unused: str  # a pattern of the keys that the backbone leaves out
+    megabytes: int  # of the download
 
 
 class Part(NamedTuple):

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from few_shot.datasets.class_set import ClassSet, fits_in_memory, new_pixels
 from few_shot.datasets.decoding import read_each
 from few_shot.datasets.files import DataFile, file_stamps
-from few_shot.datasets.images import ImageSettings, prepare_pixels
+from few_shot.datasets.images import CropWatch, ImageSettings, prepare_pixels
 from few_shot.errors import FewShotError
 from few_shot.settings import cache_path
 from few_shot.storage import atomic_path
@@ -48,9 +48,10 @@ def read_class_files(
     label: str, files_by_class: Mapping[str, Sequence[Path | DataFile]], settings: ImageSettings
 ) -> ClassSet:
     """Image files as classes, through the cache, where `label` starts the file's name."""
+    watch = CropWatch()
 
     def pixels_of(file: Path | DataFile) -> np.ndarray:
-        return prepare_pixels(file, settings)
+        return prepare_pixels(file, settings, watch=watch)
 
     stamps = [
         (name, [file_stamps([file]) if isinstance(file, Path) else file.stamp() for file in files])

@@ -1,5 +1,7 @@
 """The one way in which images are prepared, for training, evaluation and prediction alike."""
 
+import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
@@ -7,26 +9,32 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from few_shot.datasets.decoding import FULL_DEPTH, ImageSource, decode_image
+from few_shot.datasets.decoding import FULL_DEPTH, FileSource, ImageSource, decode_image
 from few_shot.datasets.tidying import tidy
 from few_shot.errors import FewShotError
 from few_shot.settings import MAX_IMAGE_SIZE
 
+log = logging.getLogger(__name__)
+
 _REFERENCE_CROP = 224
 _MAX_ASPECT_RATIO = 32
+_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # A draft keeps this many times the size, so that the style's own filter still shapes the result.
 _DRAFT_MARGIN = 1.5
+_MOST_CROPPED = 0.338  # A third, and room for a 3:2 frame whose sides were rounded.
 
 
 class Style(NamedTuple):
     """fit: a decoded image and a size -> uint8 [size,size] or [size,size,3].
 
     `mean` and `deviation` are of red, green and blue. Grey images get their averages.
+    kept: an image's width and height -> the share of its area that `fit` keeps.
     """
 
     fit: Callable[[Image.Image, int], np.ndarray]
     mean: tuple[float, ...] = (0.0, 0.0, 0.0)
     deviation: tuple[float, ...] = (1.0, 1.0, 1.0)
+    kept: Callable[[int, int], float] = lambda width, height: 1.0
 
 
 def _fit_glyph(image: Image.Image, size: int) -> np.ndarray:
@@ -68,8 +76,11 @@ def _crop_centre(image: Image.Image, width: int, height: int) -> Image.Image:
 # Cards store these names, so what one of them does must never change.
 STYLES = {
     "glyph": Style(_fit_glyph),
-    "photo": Style(_fit_photo, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),  # ImageNet's
-    "reference-photo": Style(_fit_reference_photo),
+    "photo": Style(_fit_photo, *_IMAGENET, kept=lambda *sides: min(sides) / max(sides)),
+    "reference-photo": Style(
+        _fit_reference_photo,
+        kept=lambda *sides: math.prod(min(_REFERENCE_CROP / x, 1) for x in sides),
+    ),
     "frame": Style(_fit_frame, (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
 }
 
@@ -122,7 +133,7 @@ class ImageSettings:
     @property
     def scaling(self) -> tuple[list[float], list[float]]:
         """The mean [C] that is taken from values in [0, 1], and the deviation [C] to divide by."""
-        _, mean, deviation = STYLES[self.style]
+        _, mean, deviation, _ = STYLES[self.style]
         if self.channels == 1:
             return [round(sum(mean) / 3, 6)], [round(sum(deviation) / 3, 6)]
         return list(mean), list(deviation)
@@ -137,13 +148,33 @@ class ImageSettings:
         }
 
 
+class CropWatch:
+    """Warns once of a crop that drops much of a frame, since the classes may differ just there."""
+
+    def __init__(self) -> None:
+        self._watching = True
+
+    def see(self, source: ImageSource, dropped: float) -> None:
+        if self._watching and dropped > _MOST_CROPPED:
+            self._watching = False
+            log.warning(
+                "Warning: this model's centre crop drops %.0f%% of %s. If the edges matter, use "
+                "the model `photos`, which sees the whole frame.",
+                100 * dropped,
+                source if isinstance(source, FileSource) else "an image",
+            )
+
+
 def prepare_image(source: ImageSource, settings: ImageSettings, invert: bool = False) -> np.ndarray:
     """A path, binary file, Pillow image or array as a model's input: float32 [C,H,W]."""
     return normalise(prepare_pixels(source, settings, invert), settings)
 
 
 def prepare_pixels(
-    source: ImageSource, settings: ImageSettings, invert: bool = False
+    source: ImageSource,
+    settings: ImageSettings,
+    invert: bool = False,
+    watch: CropWatch | None = None,
 ) -> np.ndarray:
     """The slow half of `prepare_image`, whose result is small enough to keep: uint8 [C,H,W]."""
     if settings.tidy:  # With no draft, since the drawing may be small in its frame.
@@ -152,7 +183,10 @@ def prepare_pixels(
     mode = "L" if settings.channels == 1 else "RGB"
     least = round(_DRAFT_MARGIN * settings.size) if settings.draft else None
     image = decode_image(source, mode, invert, bit_depth=settings.bit_depth, least_side=least)
-    pixels = STYLES[settings.style].fit(image, settings.size)
+    style = STYLES[settings.style]
+    if watch:
+        watch.see(source, 1 - style.kept(*image.size))
+    pixels = style.fit(image, settings.size)
     return np.atleast_3d(pixels).transpose(2, 0, 1).copy()
 
 

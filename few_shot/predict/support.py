@@ -22,7 +22,7 @@ from few_shot.datasets.decoding import (
     read_each,
 )
 from few_shot.datasets.files import DataFile
-from few_shot.datasets.images import ImageSettings, prepare_image
+from few_shot.datasets.images import CropWatch, ImageSettings, normalise, prepare_pixels
 from few_shot.datasets.likeness import BLANK, complaint
 from few_shot.predict.familiarity import is_blank
 from few_shot.predict.names import as_text
@@ -66,11 +66,12 @@ class ImageReader:
 
     def __init__(self, settings: ImageSettings, invert: bool) -> None:
         self.settings, self.invert = settings, invert
-        self._watching = True
+        self._watching, self._crops = True, CropWatch()
 
     def read(self, source: ImageSource) -> np.ndarray:
         """float32 [C,H,W]"""
-        image = prepare_image(source, self.settings, self.invert)
+        pixels = prepare_pixels(source, self.settings, self.invert, self._crops)
+        image = normalise(pixels, self.settings)
         if self._watching and (warning := complaint(image, self.settings, self.invert)):
             is_file = isinstance(source, FileSource)
             self._watching = is_file and warning == BLANK  # Each blank file is worth its name.

@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from few_shot import FewShotError, ops
 from few_shot.checkpoints import load_model, new_model
-from few_shot.checkpoints.published import pretrained_backbones
+from few_shot.checkpoints.published import pretrained_backbones, pretrained_file
 from few_shot.datasets.images import normalise
 from few_shot.predict.__main__ import main as predict
 from tests.backbones.small import card_of, noise
@@ -47,6 +47,18 @@ def test_offline_the_error_says_what_to_get_and_where_to_put_it(name, offline, t
     repository, revision, *_ = pretrained_backbones()[name]
     assert f"{repository}/resolve/{revision}/model.safetensors" in str(error.value)
     assert str(tmp_path / "backbones" / name / "model.safetensors") in str(error.value)
+
+
+def test_a_download_states_its_size_and_nothing_else_does(small, tmp_path, monkeypatch, caplog):
+    file = str(small / "photos/model.safetensors")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: file)
+    caplog.set_level("INFO", "few_shot")
+    pretrained_file("photos")
+    assert not caplog.messages
+    monkeypatch.setenv("FEW_SHOT_BACKBONES", str(tmp_path / "empty"))
+    pretrained_file("photos")
+    assert "813 MB" in caplog.text
 
 
 def test_a_name_a_folder_and_a_file_give_one_model(small, offline):
