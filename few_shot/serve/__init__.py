@@ -1,0 +1,1 @@
+"""A classifier over HTTP, with a page on which to teach it. Its public interface is its routes."""

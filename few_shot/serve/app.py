@@ -1,0 +1,71 @@
+"""The routes, the page and the guards as one application, whose errors all have one form."""
+
+import mimetypes
+from collections.abc import Sequence
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from few_shot import __version__
+from few_shot.errors import FewShotError
+from few_shot.serve import schemas
+from few_shot.serve.gallery import Gallery
+from few_shot.serve.guards import Access, Gate, Throttle, error_response
+from few_shot.serve.limits import Refusal
+from few_shot.serve.routes import editing_routes, reading_routes
+
+_PAGE = Path(__file__).with_name("page")
+_FILES_REMEDY = "Send the files themselves, as in curl -F images=@photo.jpg"
+
+mimetypes.add_type("text/javascript", ".js")  # Windows' registry may call it plain text.
+
+
+def make_app(gallery: Gallery, access: Access, plugins: Sequence[str] = ()) -> FastAPI:
+    # FastAPI's own pages of documentation load their scripts from elsewhere.
+    app = FastAPI(title="few-shot serve", version=__version__, docs_url=None, redoc_url=None)
+    index = (_PAGE / "index.html").read_bytes()
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> HTMLResponse:
+        return HTMLResponse(index)
+
+    @app.get("/health")
+    async def health() -> schemas.Health:
+        """Answers once the model is loaded."""
+        return schemas.Health(status="ok", ready=not gallery.now.fault)
+
+    for routes in (reading_routes(gallery, access, plugins), editing_routes(gallery)):
+        app.include_router(
+            routes,
+            responses={"4XX": {"model": schemas.Error}, "5XX": {"model": schemas.Error}},
+            # For the description alone: the Gate checks the token.
+            dependencies=[Depends(HTTPBearer(auto_error=False))] if access.token else [],
+        )
+    app.mount("/page", StaticFiles(directory=_PAGE))
+    for kind in (FewShotError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(Throttle)
+    app.add_middleware(Gate, access=access)
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, FewShotError):
+        return error_response(error.status if isinstance(error, Refusal) else 400, str(error))
+    if isinstance(error, HTTPException):
+        return error_response(error.status_code, error.detail)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        where, *fields = first["loc"]
+        if fields[:1] == ["images"]:
+            return error_response(422, f"The multipart field images needs files. {_FILES_REMEDY}")
+        what = f"{fields[0]} in the {where}" if fields else f"The {where}"
+        is_form = "json" not in request.headers.get("content-type", "")
+        hint = " Send JSON with Content-Type: application/json." * (is_form and not fields)
+        return error_response(422, f"{what}: {first['msg']}.{hint} /openapi.json has the routes.")
+    return error_response(500, "The server failed on this request. Its log says why.")

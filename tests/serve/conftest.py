@@ -1,0 +1,70 @@
+import socket
+import threading
+from contextlib import ExitStack
+
+import pytest
+
+from few_shot.predict import Classifier
+from tests.serve.samples import CLASSES, MODEL, SHOTS, drawing
+
+
+@pytest.fixture(autouse=True)
+def extra(monkeypatch):
+    monkeypatch.delenv("FEW_SHOT_TOKEN", raising=False)
+    for module in ("fastapi", "uvicorn", "python_multipart", "httpx"):
+        pytest.importorskip(module, reason='needs the extras "serve" and "test"')
+
+
+@pytest.fixture(scope="session")
+def support(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("support")
+    for label, character in CLASSES.items():
+        (folder / label).mkdir()
+        for hand in range(SHOTS):
+            (folder / label / f"{hand}.png").write_bytes(drawing(character, hand))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fitted(support):
+    return Classifier(MODEL).fit(support)
+
+
+@pytest.fixture
+def empty(fitted):
+    return Classifier(fitted.model).add([], [])
+
+
+@pytest.fixture
+def serve(fitted):
+    """Starts a server on a free loopback port, in a thread. Returns its client."""
+    import httpx
+    import uvicorn
+
+    from few_shot.serve.app import make_app
+    from few_shot.serve.gallery import Gallery
+    from few_shot.serve.guards import Access
+    from few_shot.serve.saving import SaveFile
+
+    def start(classifier=fitted, save=None, **access):
+        gallery = Gallery(classifier.copy(), save and stack.enter_context(SaveFile(save)))
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        app = make_app(gallery, Access(**access))
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(setattr, server, "should_exit", True)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        client = stack.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False))
+        client.get("/health").raise_for_status()
+        return client
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def client(serve):
+    return serve()
