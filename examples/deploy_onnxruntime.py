@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-Run = Callable[[dict[str, np.ndarray]], np.ndarray]
+Run = Callable[[dict[str, np.ndarray]], list[np.ndarray]]  # the outputs, in the card's order
 
 BATCH_SIZE = 64
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".bmp", ".tif", ".tiff", ".webp"}
@@ -38,7 +38,7 @@ def open_graph(path: str) -> tuple[Run, dict]:
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
     card = {key: json.loads(value) for key, value in metadata.items()}
-    return lambda inputs: session.run(None, inputs)[0], card
+    return lambda inputs: session.run(None, inputs), card
 
 
 def prepare(path: str | Path, settings: dict) -> np.ndarray:
@@ -130,6 +130,12 @@ def read_support(folder: Path, settings: dict) -> tuple[list[str], dict[str, np.
     }
 
 
+def is_unknown(card: dict, probabilities: np.ndarray, familiarity: float = 1.0) -> bool:
+    """For one image. The card has "threshold" after --unknown, and "reject" after --reject."""
+    is_far = float(familiarity) < card.get("threshold", 0)
+    return is_far or float(probabilities.max()) < card.get("reject", 0)
+
+
 def main(open_graph: Callable[[str], tuple[Run, dict]], description: str | None) -> None:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -151,8 +157,11 @@ def main(open_graph: Callable[[str], tuple[Run, dict]], description: str | None)
     for start in range(0, len(arguments.images), BATCH_SIZE):
         paths = arguments.images[start : start + BATCH_SIZE]
         inputs[query_name] = np.stack([prepare(path, card["images"]) for path in paths])
-        for path, probabilities in zip(paths, run(inputs), strict=True):
-            print(f"{classes[probabilities.argmax()]}\t{probabilities.max():.6f}\t{path}")
+        for path, probabilities, *familiarity in zip(paths, *run(inputs), strict=True):
+            unknown = is_unknown(card, probabilities, *familiarity)
+            label = "unknown" if unknown else classes[probabilities.argmax()]
+            scores = (f"{score:.6f}" for score in (probabilities.max(), *familiarity))
+            print(label, *scores, path, sep="\t")
 
 
 if __name__ == "__main__":

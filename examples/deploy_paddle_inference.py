@@ -22,11 +22,11 @@ def open_graph(name: str) -> tuple[Run, dict]:
     config.disable_glog_info()
     predictor = inference.create_predictor(config)
 
-    def run(inputs: dict[str, np.ndarray]) -> np.ndarray:
+    def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
         for input_name, array in inputs.items():
             predictor.get_input_handle(input_name).copy_from_cpu(array)
         predictor.run()
-        return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
+        return [predictor.get_output_handle(each).copy_to_cpu() for each in card["outputs"]]
 
     return run, card
 

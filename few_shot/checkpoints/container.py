@@ -65,8 +65,13 @@ def opened_classifier_file(
     except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
         cause = f"no {error}" if isinstance(error, KeyError) else error
         raise FewShotError(
-            f"{path} is damaged ({cause}). Copy it again from its source, or fit it again."
+            f"{path} is damaged ({cause}). Copy it again from its source, or delete it and fit anew."
         ) from error
+
+
+def header_of(path: str | os.PathLike[str]) -> dict[str, Any]:
+    with opened_classifier_file(path) as (_, header):
+        return header
 
 
 def _checksum(tensors: Mapping[str, np.ndarray], header: Mapping[str, Any]) -> int:

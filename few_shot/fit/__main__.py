@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -9,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from few_shot import cli
-from few_shot.checkpoints.container import is_classifier_file
+from few_shot.checkpoints.container import header_of, is_classifier_file
 from few_shot.core.runtime import Runtime
 from few_shot.datasets.summary import with_counts
-from few_shot.errors import FewShotError
+from few_shot.errors import FewShotError, some_of
 from few_shot.predict.flags import (
     add_classifier_arguments,
     classifier_from_arguments,
@@ -24,6 +25,8 @@ from few_shot.storage import require_writable
 
 if TYPE_CHECKING:
     from few_shot.predict.classifier import Classifier
+
+log = logging.getLogger("few_shot.fit")  # Under `python -m`, __name__ is "__main__".
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -60,12 +63,15 @@ def _fit(arguments: argparse.Namespace) -> None:
     examples = examples_from_arguments(arguments, needed=True)
     with Runtime.pick(vars(arguments)).applied():
         classifier = classifier_from_arguments(arguments)
+        replaced = header_of(out) if examples and is_classifier_file(out) else None
         if examples:
             is_new = not hasattr(classifier, "classes_")
-            classifier.refit(examples, earlier=out if is_new and is_classifier_file(out) else None)
+            classifier.refit(examples, earlier=out if is_new and replaced else None)
         _edit(classifier, arguments)
         result = _describe(classifier, out)
         classifier.save(out)
+    if replaced:
+        _say_what_went(replaced, classifier, out)
     print(json.dumps(result) if arguments.json else _summary(result))
 
 
@@ -99,6 +105,17 @@ def _edit(classifier: "Classifier", arguments: argparse.Namespace) -> None:
         classifier.rename_class(label(old), label(new))
     for new, images in arguments.add:
         classifier.add_class(label(new), find_queries([images]))
+
+
+def _say_what_went(header: dict[str, Any], classifier: "Classifier", out: Path) -> None:
+    """The earlier file may have had examples from --add or from a server, and other flags."""
+    kept = {key for each in classifier.examples_ for key in (each.name, each.pixel_hash)}
+    gone = [x["name"] for x in header["examples"] if not kept & {x["name"], x["pixel_hash"]}]
+    if gone:
+        log.warning("%d example(s) of the earlier %s are gone: %s.", len(gone), out, some_of(gone))
+    for name in "unknown", "reject":
+        if header["settings"][name] and not getattr(classifier, name):
+            log.warning("The earlier %s had --%s, and this one does not.", out, name)
 
 
 def _describe(classifier: "Classifier", out: Path) -> dict[str, Any]:

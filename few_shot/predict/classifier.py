@@ -247,7 +247,7 @@ class Classifier:
         """Write a classifier file, atomically. It needs none of the images."""
         with self._editing:
             self._check_settings()
-            fit, rate = self._fit or self._empty(), float(self.unknown_rate)
+            fit, rate = self._fitted(), float(self.unknown_rate)
             settings = {
                 "invert": bool(fit.embedder.reader.invert),
                 "reject": None if self.reject is None else float(self.reject),

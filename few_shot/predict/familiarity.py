@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from few_shot.checkpoints.model import Model
 from few_shot.checkpoints.published import published_folder
 from few_shot.core import features
 from few_shot.core.learner import Learner
+from few_shot.datasets.class_set import ClassSet
 
 # Two grey levels on the widest scale of prepared images, which is ±2.6.
 BLANK_RANGE = 0.04
@@ -20,6 +22,7 @@ BLANK_RANGE = 0.04
 _THRESHOLDS = 1e-6, 1 - 1e-4
 _LEAST_SPREAD = 0.15  # Of the mean distance. A few scores may agree by chance.
 _COSINES_A_BLOCK = 1 << 22
+_LEAST_SAMPLED = 4  # images of a class, where it has as many
 
 
 class Yardstick(NamedTuple):
@@ -35,8 +38,7 @@ class Yardstick(NamedTuple):
     @classmethod
     def of(cls, model: Model, backbone_hash: str) -> "Yardstick":
         """That of a published backbone stands beside it, since its file cannot change."""
-        published = json.loads((published_folder() / "familiarity.json").read_bytes())
-        for entry in published.values() if not model.learner.wants_map else ():
+        for entry in published_yardsticks().values() if not model.learner.wants_map else ():
             if entry["sha256"] == backbone_hash:
                 return cls(entry["centre"], entry["levels"])
         return cls((), model.card.familiarity)
@@ -53,6 +55,15 @@ class Yardstick(NamedTuple):
 
     def threshold(self, rate: float) -> float:
         return float(np.interp(rate, FAMILIARITY_RATES, self.levels).clip(*_THRESHOLDS))
+
+
+def yardsticks_file() -> Path:
+    """`benchmarks/thresholds.py` writes it."""
+    return published_folder() / "familiarity.json"
+
+
+def published_yardsticks() -> dict[str, Any]:
+    return json.loads(yardsticks_file().read_bytes())
 
 
 def directions(vectors: Any, centre: Any) -> Any:
@@ -96,6 +107,21 @@ def cosines(queries: np.ndarray, examples: np.ndarray) -> Iterator[np.ndarray]:
     step = max(_COSINES_A_BLOCK // len(examples), 1)
     for start in range(0, len(queries), step):
         yield from (queries[start : start + step] @ examples.T).clip(max=1)
+
+
+def sample_vectors(learner: Learner, classes: ClassSet, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Vectors [N,F] and labels [N] of at most `most` images, spread evenly over the classes."""
+    chosen = np.arange(len(classes))[:: math.ceil(len(classes) * _LEAST_SAMPLED / most)]
+    counts = classes.counts[chosen].clip(max=most // len(chosen))
+    rows = np.concatenate([*map(np.arange, counts)]) + classes.starts[chosen].repeat(counts)
+    found = features.extract(learner, map(classes.images, rows))
+    return vectors_of(learner, found), classes.labels[rows]
+
+
+def one_example_levels(found: np.ndarray, labels: np.ndarray) -> tuple[float, ...]:
+    """A Yardstick's levels, from all pairs of one class among directions [N,F]."""
+    pairs = (found @ found.T)[np.triu(labels[:, None] == labels, 1)]
+    return tuple(np.quantile(pairs.astype(float), FAMILIARITY_RATES).round(4).tolist())
 
 
 def own_threshold(scores: np.ndarray, rate: float) -> float:

@@ -22,7 +22,7 @@ from few_shot.predict.sources import Label
 from few_shot.predict.support import Example, ImageReader
 
 MAX_EXAMPLES, MAX_CLASSES = 50_000, 5_000
-_MOST_FEATURE_VALUES = 1 << 29
+_MOST_FEATURE_VALUES, _MOST_LABEL_VALUES = 1 << 27, 1 << 26  # of [S,F] and of [S,K]
 _MOST_SCORES = 2_000  # Enough for a threshold, whose cost then grows only as the examples do.
 
 NameVectors = Mapping[Label, np.ndarray | None]
@@ -69,11 +69,12 @@ class Embedder:
         learner = self.learner
         shape = learner.feature_shape if learner.takes_features else self.model.card.images.shape
         most = min(MAX_EXAMPLES, _MOST_FEATURE_VALUES // math.prod(shape))
+        most = min(most, _MOST_LABEL_VALUES // max(classes, 1))
         if examples > most or classes > MAX_CLASSES:
             raise FewShotError(
-                f"With this model a classifier holds at most {most:,} examples in {MAX_CLASSES:,} "
-                f"classes, not {examples:,} in {classes:,}. Use fewer: past some dozens a class, "
-                "more add little."
+                f"{examples:,} examples in {classes:,} classes are too many. A classifier holds at "
+                f"most {MAX_CLASSES:,} classes, and with this model and so many classes {most:,} "
+                "examples. Use fewer: past some dozens a class, more add little."
             )
         if classes > 1:
             learner.require_ways(classes)
@@ -233,8 +234,9 @@ class Fit:
             return self.embedder.yardstick.threshold(rate)
         if self._lone_share == 1:
             raise FewShotError(
-                "With one example a class, --unknown needs a threshold from the model's card, and "
-                "this card has none. Add a second, different example to the classes."
+                "With one example a class, --unknown needs a threshold that the model brings, and "
+                "this one has none. Add a second, different example to the classes, or use a "
+                "published model or one that `few-shot train` has finished."
             )
         return own_threshold(self._own_scores, rate)
 

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from few_shot.callbacks import Callback, VisualDLLogger
@@ -12,6 +13,7 @@ from few_shot.core.registry import METHODS
 from few_shot.core.runtime import on_gpu
 from few_shot.errors import FewShotError
 from few_shot.eval.trial import Trial
+from few_shot.predict.familiarity import one_example_levels, sample_vectors, unit
 from few_shot.storage import write_atomically
 from few_shot.train.callbacks import RunKeeper, RunRestorer, Validation, steering_callbacks
 from few_shot.train.episodes import TrainingEpisodes
@@ -28,6 +30,7 @@ _log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
 
 _GPU_STEPS_UNREAD = 50
+_THRESHOLD_IMAGES = 200
 
 
 class Context(NamedTuple):
@@ -62,6 +65,7 @@ def train_in(folder: RunFolder, given: Mapping[str, Any], context: Context) -> d
         ranks.share(state)
         _announce(state, folder)
         run.train(writers)
+        run.complete_best(folder)
         lacks_report = context.outputs.report and not folder.report.exists()
         return (None if lacks_report else folder.stored_results(state)) or run.test(folder)
 
@@ -97,6 +101,7 @@ class _Run:
         if not state.history:
             self._learner.load_weights(self._learner.weights() | state.weights)
         self._episodes = TrainingEpisodes(parts["train"], options, context.ranks, model.learner)
+        self._validating = parts["val"]
         self._validation = Validation(parts["val"], options, model.learner)
         self._trial = Trial(model, parts["test"], state.plan.test)
 
@@ -121,9 +126,17 @@ class _Run:
             read_every=_GPU_STEPS_UNREAD if on_gpu() else 1,
         )
 
-    def test(self, folder: RunFolder) -> dict[str, Any]:
+    def complete_best(self, folder: RunFolder) -> None:
+        """Take up the best weights, and give their card the threshold for one example a class."""
         state = self.state
         self._learner.load_weights(state.best_weights)
+        if not (state.card.backbone.freeze and state.card.backbone.part.published):  # It has one.
+            vectors, labels = sample_vectors(self._learner, self._validating, _THRESHOLD_IMAGES)
+            levels = one_example_levels(unit(vectors), labels)
+            folder.write_best(replace(state, card=replace(state.card, familiarity=levels)))
+
+    def test(self, folder: RunFolder) -> dict[str, Any]:
+        state = self.state
         scores = self._trial.run(self._context.verbose)
         results = self._trial.summary(scores) | {
             "best_epoch": state.best["epoch"],

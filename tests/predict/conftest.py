@@ -1,6 +1,8 @@
 import pytest
 
+from few_shot.__main__ import main as any_verb
 from few_shot.checkpoints import save_model
+from few_shot.core import features
 from few_shot.predict.__main__ import main
 from tests.predict.samples import small_model, write_queries, write_support
 
@@ -29,3 +31,21 @@ def predict(model_file, support, capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def command(capsys):
+    return lambda *words: (any_verb([*map(str, words)]), *capsys.readouterr())
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """The sizes of the batches that go through a backbone."""
+    sizes, extract = [], features.extract
+
+    def counting(learner, images):
+        sizes.append(len(images))
+        return extract(learner, images)
+
+    monkeypatch.setattr(features, "extract", counting)
+    return sizes

@@ -1,0 +1,160 @@
+"""Saving and opening a classifier, and `few-shot fit`."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from few_shot import FewShotError
+from few_shot.checkpoints import load_model, packing, save_model
+from few_shot.checkpoints.published import published_models
+from few_shot.datasets import draw_glyph
+from few_shot.predict import Classifier
+from few_shot.storage import read_tensors, write_tensors
+from tests.predict.samples import CLASSES, save, small_model
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "我的.classifier"
+
+
+@pytest.mark.parametrize("method", ["maml", "mahalanobis", "fedsnet"])
+def test_a_file_holds_all_that_its_answers_need(method, support, queries, file):
+    classifier = Classifier(small_model(method), unknown=True, reject=0.3).fit(support)
+    classifier.save(file)
+    shutil.rmtree(support)
+    opened = Classifier.load(file)
+    assert (opened.threshold_, opened.reject) == (classifier.threshold_, 0.3)
+    for ask in Classifier.predict_proba, Classifier.familiarity:
+        np.testing.assert_array_equal(ask(opened, queries), ask(classifier, queries))
+
+
+@pytest.mark.slow
+def test_a_new_process_gives_the_same_rows(command, support, queries, file):
+    flags = [*queries, save(draw_glyph(77, 0), file.with_name("x.png")), "--json", "--explain"]
+    expected = command("predict", "proto-omniglot", "--support", support, "--unknown", *flags)[1]
+    command("fit", "proto-omniglot", "--support", support, "--unknown", "--out", file)
+    shutil.rmtree(support)
+    words = [sys.executable, "-m", "few_shot", "predict", file, *flags]
+    assert subprocess.check_output(words, text=True) == expected
+
+
+def test_a_published_backbone_is_named_and_checked(support, file, tmp_path, monkeypatch):
+    Classifier("proto-omniglot").fit(support).save(file)
+    assert not [name for name in read_tensors(file)[0] if "encoder" in name]
+
+    changed = load_model("proto-omniglot")
+    weight = changed.learner.encoder.parameters()[0]
+    weight.set_value(weight * 1.001)
+    save_model(changed, other := tmp_path / "other.safetensors")
+    monkeypatch.setattr(packing, "published_models", lambda: {"proto-omniglot": other})
+    with pytest.raises(FewShotError, match=f"{file.name} was fitted on other weights of proto-omn"):
+        Classifier.load(file)
+    monkeypatch.setattr(packing, "published_models", dict)
+    with pytest.raises(FewShotError, match="needs the backbone of proto-omniglot"):
+        Classifier.load(file)
+
+
+def cut_short(file):
+    file.write_bytes(file.read_bytes()[:-100])
+
+
+def flip_a_bit(file):
+    content = bytearray(file.read_bytes())
+    content[-100] ^= 1
+    file.write_bytes(content)
+
+
+def from_the_future(file):
+    tensors, header = read_tensors(file)
+    write_tensors(file, {name: x.copy() for name, x in tensors.items()}, header | {"format": 99})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [(cut_short, "cut short"), (flip_a_bit, "damaged"), (from_the_future, "Upgrade")],
+)
+def test_a_spoilt_file_is_refused_by_name(spoil, message, command, model_file, support, file):
+    Classifier(model_file).fit(support).save(file)
+    spoil(file)
+    content = file.read_bytes()
+    for words in [
+        ("predict", file, support),
+        ("eval", file),
+        ("export", file, "--format", "paddle", "--out", file.with_name("graph")),
+        ("fit", model_file, "--support", support, "--out", file),
+    ]:
+        status, out, err = command(*words)
+        assert (status, out) == (2, "") and file.name in err and message in err, words
+    assert file.read_bytes() == content
+
+
+def test_an_unfitted_classifier_does_not_replace_a_file(model_file, file):
+    with pytest.raises(FewShotError, match="no examples yet"):
+        Classifier(model_file).save(file)
+    Classifier(model_file).add([], []).save(file)
+    assert Classifier.load(file).examples_ == ()
+
+
+def test_fitting_again_embeds_only_what_changed(command, model_file, support, file, embedded):
+    def fit(*flags, model=model_file):
+        embedded.clear()
+        out = command("fit", model, "--support", support, "--out", file, "--json", *flags)[1]
+        assert (result := json.loads(out))["embedded"] == sum(embedded)
+        return result["examples"], result["embedded"]
+
+    assert [fit(), fit()] == [(8, 8), (8, 0)]
+    save(draw_glyph(8, 0), support / "new" / "0.png")
+    save(draw_glyph(8, 1), support / "汉字" / "0.png")
+    (support / "=1+1" / "1.png").unlink()
+    assert [fit(), fit("--method", "ridge"), fit(model=file)] == [(8, 2), (8, 0), (8, 0)]
+    # Each of these gives other features.
+    assert [fit("--views", 4), fit(), fit("--invert"), fit(), fit("--tidy")] == [(8, 8)] * 5
+    assert fit(model=published_models()["proto-omniglot"]) == (8, 8)
+
+
+def test_fitting_again_says_what_it_drops(command, model_file, support, queries, file):
+    fit = "fit", model_file, "--support", support, "--out", file
+    command(*fit, "--unknown", "--add", "taught", queries[0])
+    err = command(*fit)[2]
+    assert "1 example(s)" in err and queries[0].name in err and "--unknown" in err
+    assert not command(*fit)[2]
+
+
+def test_the_command_edits_a_file(command, model_file, support, queries, file):
+    command("fit", model_file, "--support", support, "--out", file, "--reject", 0.5)
+    shutil.rmtree(support)
+    edits = ["--remove", "汉字/1.png", "--remove-class", "=1+1", "--relabel", "Ωμέγα/2.png", "汉字"]
+    edits += ["--rename-class", "alpha beta", "a", "--add", "a", queries[1]]
+    status, out, _ = command("fit", file, *edits)
+    assert status == 0 and "6 example(s), of which 1 had to be embedded" in out
+    edited = Classifier.load(file)
+    assert [x.label for x in edited.examples_] == ["a", "a", "Ωμέγα", "Ωμέγα", "汉字", "汉字"]
+    assert edited.reject == 0.5
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit MODEL --support DIR", "--out"),
+        ("fit MODEL --out new", "has no examples"),
+        ("fit MODEL --support DIR --out MODEL", "not a classifier file"),
+        ("fit MODEL --support DIR --out DIR", "is a folder"),
+        ("fit FILE --remove-class 汉字 --remove gone", "no example 'gone'"),
+        ("predict MODEL DIR", "has no examples"),
+        ("predict FILE DIR --support DIR", "has examples of its own"),
+        ("predict FILE DIR --method ridge", "--method cannot change it"),
+        ("predict FILE DIR --invert", "--invert cannot change it"),
+        ("eval FILE --unknown", "Give --test DIR"),
+    ],
+)
+def test_a_wrong_command_says_what_to_change(words, message, command, model_file, support, file):
+    Classifier(model_file).fit(support).save(file)
+    given = {"MODEL": model_file, "DIR": support, "FILE": file}
+    status, _, err = command(*(given.get(word, word) for word in words.split()))
+    assert status == 2 and message in err
+    assert Classifier.load(file).classes_.tolist() == CLASSES
