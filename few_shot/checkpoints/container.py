@@ -65,7 +65,7 @@ def opened_classifier_file(
     except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
         cause = f"no {error}" if isinstance(error, KeyError) else error
         raise FewShotError(
-            f"{path} is damaged ({cause}). Copy it again from its source, or delete it and fit anew."
+            f"{path} is damaged ({cause}). Copy it from its source, or delete it and fit again."
         ) from error
 
 

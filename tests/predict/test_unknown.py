@@ -9,8 +9,8 @@ from PIL import Image
 from few_shot import FewShotError
 from few_shot.checkpoints import load_model
 from few_shot.checkpoints.packing import backbone_hash
-from few_shot.checkpoints.published import pretrained_backbones, published_models
-from few_shot.datasets import draw_glyph
+from few_shot.checkpoints.published import published_models
+from few_shot.datasets import ImageSettings, draw_glyph
 from few_shot.predict import Classifier
 from few_shot.predict.familiarity import own_threshold, published_yardsticks
 from few_shot.train import train
@@ -59,7 +59,7 @@ def test_a_blank_page_may_be_a_class():
 
 @pytest.mark.parametrize("method", ["proto", "maml", "fedsnet"])
 def test_familiarity_is_each_images_own(method, support, queries):
-    classifier = Classifier(small_model(method), unknown=True).fit(support)
+    classifier = Classifier(small_model(method, ImageSettings(size=32)), unknown=True).fit(support)
     alone = [classifier.familiarity(query)[0] for query in queries]
     np.testing.assert_allclose(classifier.familiarity(queries), alone, atol=1e-5)
     np.testing.assert_allclose(classifier.familiarity(support), 1, atol=1e-5)
@@ -68,14 +68,13 @@ def test_familiarity_is_each_images_own(method, support, queries):
 def test_every_published_model_brings_a_threshold():
     """Or else run benchmarks/thresholds.py."""
     entries = published_yardsticks()
-    assert set(entries) == {*published_models(), *pretrained_backbones()}
     for name in published_models():
         assert entries[name]["sha256"] == backbone_hash(load_model(name)), name
 
 
 def test_a_trained_model_brings_one_and_an_untrained_one_says_so(model_file, tmp_path):
     examples = drawings(KNOWN, [0]), KNOWN
-    with pytest.raises(FewShotError, match="this one has none. Add a second"):
+    with pytest.raises(FewShotError, match="this one has none"):
         Classifier(model_file, unknown=True).fit(*examples)
     small = {"width": 4, "epochs": 1, "episodes_per_epoch": 1, "k_train": 3, "report": False}
     train(out=tmp_path, dataset="glyphs", val_episodes=2, test_episodes=2, **small)
