@@ -16,6 +16,7 @@ from tests.pages import ROOT, text_of
 
 PAGE = text_of("docs/results.md")
 NAMES = [
+    "drawings",
     "maml-omniglot",
     "matching-fce-omniglot",
     "matching-omniglot",
