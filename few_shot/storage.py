@@ -60,7 +60,8 @@ def read_tensors(
 ) -> tuple[dict[str, np.ndarray], Any]:
     """The arrays, but for those whose names match `unused`, and the header or None."""
     try:
-        with safetensors.safe_open(path, "numpy") as file:
+        # Mapped, the file would count as memory beside the arrays.
+        with safetensors.safe_open(path, "numpy", backend="pread") as file:
             header = json.loads((file.metadata() or {}).get("card", "null"))
             stored = file.keys()
             names = [name for name in stored if not (unused and re.search(unused, name))]

@@ -5,6 +5,7 @@ Layers compute through a pass, so one definition serves training, MAML and the i
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import paddle
@@ -15,6 +16,7 @@ from few_shot.core.backbone import Backbone, Outcome, checked_images
 from few_shot.kernels import planes
 from few_shot.kernels.planes import Window
 from few_shot.ops import channels_last, conv_blocks, forward_only, stock
+from few_shot.ops.precision import Products
 from few_shot.ops.stock import HALVING, Block, Moments, Statistics
 
 _SAME = Window(3, 1, 1)
@@ -22,6 +24,8 @@ _SAME = Window(3, 1, 1)
 
 class Pass:
     """In Paddle's operations, with gradients."""
+
+    tokens: ModuleType = stock  # has the lighter operations of a transformer
 
     def __init__(
         self,
@@ -123,6 +127,9 @@ class ChannelsLastPass(Pass):
 class KernelPass(Pass):
     """On the inference kernels, by given moments."""
 
+    tokens = forward_only
+    products = Products()
+
     def convolve(
         self, x: Any, conv: Kernel, norm: BatchNormWeights, slope: float, residual: Any = None
     ) -> Any:
@@ -152,6 +159,12 @@ class LayeredBackbone(Backbone):
     least_size: int
     has_inference_kernels = True
     has_training_kernels = True
+    products: Products | None = None  # of a backbone that can work in reduced precision
+
+    def use_precision(self, precision: str) -> None:
+        if self.products is None:
+            return super().use_precision(precision)
+        self.products = Products(precision)
 
     def forward(self, images: Tensor) -> Tensor:
         return self._on_own_weights(self._features, images)
@@ -192,6 +205,8 @@ class LayeredBackbone(Backbone):
         if not paddle.in_dynamic_mode():  # A parameter's own operators crash on a traced value.
             weights = [paddle.assign(weight) for weight in weights]
         images, run = self._begin(images, weights, self._own_statistics())
+        if self.products and isinstance(run, KernelPass):
+            run.products = self.products
         result = compute(images, run)
         if self.learning:
             run.track(run.moments())
@@ -214,7 +229,7 @@ class LayeredBackbone(Backbone):
         by_id = dict(zip(map(id, self.parameters()), weights, strict=True))
         # By layer, because tracing swaps a layer's parameters for other objects while it runs.
         by_layer = {
-            id(layer): [by_id[id(own)] for own in layer.parameters(include_sublayers=False)]
+            id(layer): [by_id[id(own)] for own in layer._parameters.values() if own is not None]
             for layer in self.sublayers()
         }
         return images, engine(by_layer, norms, statistics)

@@ -1,14 +1,18 @@
 """The layers of a pre-norm transformer, on tokens [N,L,D]."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import paddle
 from paddle import Tensor, nn
 
 from few_shot.backbones._passes import Chain, KernelPass, Pass
 from few_shot.backbones._weights import Affine, Dense, Kernel, Scale
+from few_shot.kernels import transformer
 from few_shot.kernels.planes import Window
 from few_shot.ops import forward_only, stock
+from few_shot.ops.tensors import as_array
 
 HEAD_WIDTH = 64
 EPSILON = 1e-6
@@ -30,7 +34,7 @@ class Patches(Kernel):
 class Norm(Affine):
     def forward(self, x: Tensor, run: Pass) -> Tensor:
         scale, shift = run.weights(self)
-        return stock.layer_norm(x, scale, shift, EPSILON)
+        return run.tokens.layer_norm(x, scale, shift, EPSILON)
 
 
 class Linear(Dense):
@@ -83,11 +87,18 @@ def transform(x: Tensor, blocks: Sequence[Chain], run: Pass, wanted: int | None 
         for block in blocks:
             x = block(x, run)
         return x[:, :wanted] if wanted else x
-    (_, count, width), weights = x.shape, []
-    for block in blocks:
-        weights.append(own := [])
-        for branch in block.children():
-            own += [run.weights(part) for part in branch.children()]
-            own += [[paddle.ones([width], x.dtype)]] if branch.scale is None else []
-    heads, tanh = width // HEAD_WIDTH, blocks[0][1].tanh
-    return forward_only.transform(x, weights, heads, EPSILON, wanted or count, tanh)
+    _, count, width = x.shape
+    layers = [_for_kernels(*block.children(), run) for block in blocks]
+    return forward_only.transform(x, layers, width // HEAD_WIDTH, EPSILON, wanted or count)
+
+
+def _for_kernels(attention: Attention, mlp: Mlp, run: KernelPass) -> transformer.Layer:
+    parts: list[Any] = []
+    for branch in attention, mlp:
+        scale, shift = map(as_array, run.weights(branch.norm))
+        linears = (part for part in branch.children() if isinstance(part, Linear))
+        parts += [(scale, shift), *(run.products.dense(id(x), *run.weights(x)) for x in linears)]
+        parts += [
+            np.ones_like(scale) if branch.scale is None else as_array(run.weight(branch.scale))
+        ]
+    return transformer.Layer._make([*parts, mlp.tanh])

@@ -3,6 +3,7 @@
 import paddle
 from paddle import Tensor, nn
 
+from few_shot.core.weights import uniform
 from few_shot.kernels.planes import Window
 from few_shot.ops.stock import Moments
 
@@ -35,7 +36,7 @@ class Dense(nn.Layer):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        start, dtype = _uniform(inputs)["weight_attr"], paddle.get_default_dtype()
+        start, dtype = uniform(inputs**-0.5), paddle.get_default_dtype()
         self.weight = self.create_parameter([outputs, inputs], start, dtype)
         self.bias = self.create_parameter([outputs], start, dtype)
 

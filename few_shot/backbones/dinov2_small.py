@@ -12,6 +12,7 @@ from few_shot.backbones._transformer import HEAD_WIDTH, Attention, Mlp, Norm, Pa
 from few_shot.core.registry import Published, register_backbone
 from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
+from few_shot.ops.precision import Products
 from few_shot.ops.tensors import to_tensor
 
 _PATCH = 14
@@ -100,6 +101,7 @@ _PUBLISHED = Published(
 class Dinov2(LayeredBackbone):
     least_size = _PATCH
     has_training_kernels = False
+    products = Products()
 
     def __init__(self, channels: int = 3, size: int = 224, heads: int = 6, depth: int = 12) -> None:
         if size % _PATCH:

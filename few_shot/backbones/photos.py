@@ -23,10 +23,11 @@ from few_shot.backbones._transformer import (
 )
 from few_shot.backbones._weights import Dense
 from few_shot.core.registry import Published, register_backbone
-from few_shot.core.weights import load_weights
+from few_shot.core.weights import blank_weights, load_weights, uniform
 from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
 from few_shot.ops import forward_only, stock
+from few_shot.ops.precision import Products
 from few_shot.storage import read_tensors
 
 _PATCH, _SIZE = 16, 224
@@ -79,17 +80,16 @@ def _blocks(width: int, depth: int) -> list[Chain]:
 class _Table(nn.Layer):
     def __init__(self, rows: int, width: int) -> None:
         super().__init__()
-        start = nn.initializer.Uniform(-0.03, 0.03)
+        start = uniform(0.03)
         self.weight = self.create_parameter([rows, width], start, paddle.get_default_dtype())
 
 
 class _Positions(_Table):
     def forward(self, patches: Tensor, run: Pass) -> Tensor:
         """[N,D,h,w] -> [N,h·w,D]"""
-        count, width = self.weight.shape
-        if patches.shape[2] * patches.shape[3] != count:
+        if patches.shape[2] * patches.shape[3] != self.weight.shape[0]:
             raise FewShotError("SigLIP takes images of one size. Prepare them as its card says.")
-        return patches.reshape([0, width, count]).transpose([0, 2, 1]) + run.weight(self)
+        return run.tokens.as_tokens(patches, run.weight(self))
 
 
 class _Pooling(nn.Layer):
@@ -105,12 +105,13 @@ class _Pooling(nn.Layer):
     def forward(self, x: Tensor, run: Pass) -> Tensor:
         x, width = self.norm(x, run), x.shape[2]
         (query, key, value), (query_bias, _, value_bias) = (
-            each.split(3) for each in run.weights(self.inputs)
+            run.tokens.thirds(each) for each in run.weights(self.inputs)
         )
         probe = paddle.matmul(run.weight(self), query, transpose_y=True) + query_bias
         # With one query, the patches need no projecting, and the keys' bias cancels.
         key, value = (each.reshape([-1, HEAD_WIDTH, width]) for each in (key, value))
-        sought = (probe.reshape([-1, HEAD_WIDTH, 1]) * key).sum(1) * HEAD_WIDTH**-0.5  # [heads,D]
+        sought = paddle.matmul(probe.reshape([-1, 1, HEAD_WIDTH]) * HEAD_WIDTH**-0.5, key)
+        sought = sought.reshape([-1, width])  # [heads,D]
         attention = stock.softmax(paddle.matmul(x, sought, transpose_y=True).transpose([0, 2, 1]))
         seen = paddle.matmul(attention, x).transpose([1, 0, 2])  # [heads,N,D]
         mixed = paddle.matmul(seen, value, transpose_y=True).transpose([1, 0, 2])
@@ -156,6 +157,7 @@ _PUBLISHED = Published(
     telltale="vision_model.head.probe",
     unused="^(text_model|logit_)",
     megabytes=813,
+    precision="int8",
 )
 
 
@@ -168,6 +170,7 @@ class Siglip(LayeredBackbone):
 
     least_size = _PATCH
     has_training_kernels = False
+    products = Products()
 
     def __init__(
         self, channels: int = 3, size: int = 224, heads: int = 12, depth: int = 12
@@ -188,9 +191,11 @@ class Siglip(LayeredBackbone):
         """The text tower is as large as the other, so it is dropped again."""
         tokens = tokenise(texts, self.published_file("spiece.model"))
         source = self.published_file("model.safetensors")
-        tower = TextTower(self.text_features, self.depth)
+        with blank_weights():
+            tower = TextTower(self.text_features, self.depth)
         remedy = f"Replace {source} with that of {_PUBLISHED.repository}, or add --no-names."
-        load_weights(tower, read_tensors(source, "^(?!text_model)")[0], "SigLIP", remedy, _text_key)
+        arrays = read_tensors(source, "^(?!text_model)")[0]
+        load_weights(tower, arrays, "SigLIP", remedy, _text_key, adopt=True)
         batches = np.split(tokens, range(_TEXTS_A_BATCH, len(tokens), _TEXTS_A_BATCH))
         bar = tqdm(batches, "Reading names", leave=False, disable=None, delay=2)
         with paddle.no_grad():
@@ -201,11 +206,8 @@ class Siglip(LayeredBackbone):
         x, inner = embedding(images, run), []
         for start, stop in zip((0, *self.taps), self.taps, strict=False):
             x = transform(x, blocks[start:stop], run)
-            standard = stock.standardise(x, EPSILON)
-            mean = standard.mean(1, keepdim=True)
-            centred = standard - mean
-            deviation = ((centred * centred).mean(1) + 1e-12) ** 0.5
-            inner += [(mean.reshape([0, x.shape[2]]), _MEAN_LENGTH), (deviation, _DEVIATION_LENGTH)]
+            mean, variance = run.tokens.token_moments(x, EPSILON)
+            inner += [(mean, _MEAN_LENGTH), ((variance + 1e-12) ** 0.5, _DEVIATION_LENGTH)]
         pooled = pooling(transform(x, blocks[self.taps[-1] :], run), run)
         scaled = [part * (_length(pooled) * _length(part) ** -1 * share) for part, share in inner]
         return paddle.concat([pooled, *scaled], axis=1)

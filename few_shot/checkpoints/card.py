@@ -7,6 +7,7 @@ from few_shot.core.registry import BACKBONES, METHODS, BackboneOptions
 from few_shot.datasets.images import ImageSettings
 from few_shot.datasets.splits import ClassSplit
 from few_shot.errors import FewShotError
+from few_shot.options import PRECISIONS
 
 FORMAT_VERSION = 2
 FAMILIARITY_RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.9)
@@ -25,6 +26,7 @@ class Card:
     notes: dict[str, Any] = field(default_factory=dict)  # any JSON, such as a run's progress
     class_split: ClassSplit = field(default_factory=dict)  # of a user's data set
     encoding: str | None = None  # of that data set's tables and names
+    precision: str = "float32"  # of a transformer's products in inference, where the CPU has it
     # With one example a class, the familiarity below which lie FAMILIARITY_RATES of known images.
     familiarity: tuple[float, ...] = ()
 
@@ -33,6 +35,10 @@ class Card:
         options = method.options() if self.options is None else self.options
         if not isinstance(self.backbone, BackboneOptions):
             vars(self)["backbone"] = BackboneOptions(self.backbone)
+        if self.precision not in PRECISIONS:
+            raise FewShotError(
+                f"--precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}."
+            )
         # By name, since a notebook may define the class again.
         if type(options).__name__ != method.options.__name__:
             raise FewShotError(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from few_shot import checkpoints
 from few_shot.cli import Parser
 from few_shot.core.registry import METHODS
-from few_shot.options import BIT_DEPTH_HELP, TIDY_HELP
+from few_shot.options import BIT_DEPTH_HELP, PRECISIONS, TIDY_HELP
 
 if TYPE_CHECKING:
     from few_shot.checkpoints.model import Model
@@ -26,6 +26,12 @@ def add_model_arguments(parser: Parser, optional: bool = False) -> None:
     )
     parser.add_argument("--tidy", action="store_true", default=None, help=TIDY_HELP)
     parser.add_argument(
+        "--precision",
+        choices=PRECISIONS,
+        help="of a transformer's products, on a CPU that has it (default: the model's own, which "
+        "is int8 for photos and float32 for the others)",
+    )
+    parser.add_argument(
         "--no-names",
         action="store_true",
         help="for photos: go by the examples alone, and not by the names of their classes too",
@@ -35,7 +41,7 @@ def add_model_arguments(parser: Parser, optional: bool = False) -> None:
 def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `load_model` that the flags give."""
     options = arguments.own | ({"names": False} if arguments.no_names else {})
-    return {"bit_depth": arguments.bit_depth, "tidy": arguments.tidy, **options}
+    return {name: vars(arguments)[name] for name in ("bit_depth", "tidy", "precision")} | options
 
 
 def model_from_arguments(arguments: argparse.Namespace, dtype: str | None = "float32") -> "Model":

@@ -42,6 +42,7 @@ def load_model(
     *,
     bit_depth: int | None = None,
     tidy: bool | None = None,
+    precision: str | None = None,
     **options: Any,
 ) -> Model:
     """Open a model file, a run folder, a `.pdparams` or `.pth` file or a published name.
@@ -49,12 +50,14 @@ def load_model(
     The learner is in evaluation mode. `method` puts another head, which must need no training, on
     the model's backbone; for a file with no card, it says whose weights those are. `options`
     override those of the method, as in `inductive=True`. A `dtype` of None keeps the file's.
-    `bit_depth` and `tidy` replace those of the card's `ImageSettings`.
+    `bit_depth` and `tidy` replace those of the card's `ImageSettings`, and `precision` its own.
     """
     if not isinstance(model, str | os.PathLike):
         raise FewShotError(not_a_model(model))
     if dtype not in (None, "float32", "float64"):
         raise FewShotError(f"--dtype must be float32 or float64, not {dtype!r}.")
+    if dtype == "float64" and precision not in (None, "float32"):
+        raise FewShotError(f"--dtype float64 rules out --precision {precision}. Give one of them.")
     method = None if method is None else METHODS.name_of(method)
     if path := find_model(model):
         loaded = _open(path, method, options, dtype)
@@ -63,10 +66,11 @@ def load_model(
     set_training(loaded.learner, False)
     given = {"bit_depth": bit_depth, "tidy": tidy}
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if not changes:
-        return loaded
-    images = replace(loaded.card.images, **changes)
-    return Model(loaded.learner, replace(loaded.card, images=images))
+    card = replace(loaded.card, images=replace(loaded.card.images, **changes))
+    if precision is not None:
+        card = replace(card, precision=precision)
+        loaded.learner.encoder.use_precision(precision)
+    return Model(loaded.learner, card)
 
 
 def as_model(model: ModelSource) -> Model:
@@ -91,7 +95,9 @@ def _pretrained(
     name: str, source: Path | None, method: str | None, options: dict[str, Any], dtype: str | None
 ) -> Model:
     part, published = BACKBONES[name], pretrained_backbones()[name]
-    card = Card("proto", None, BackboneOptions(name), published.images)
+    card = Card(
+        "proto", None, BackboneOptions(name), published.images, precision=published.precision
+    )
     method = method or next(iter(published.heads))
     model = _with_new_head(card, method, options, dtype or "float32")  # Refuses before a download.
     load_published(model.learner.encoder, part, source or pretrained_file(name))

@@ -17,7 +17,7 @@ from few_shot.core.backbone import Backbone
 from few_shot.core.learner import Learner
 from few_shot.core.plain import PlainBackbone
 from few_shot.core.registry import METHODS, Part
-from few_shot.core.weights import stored_tensors
+from few_shot.core.weights import blank_weights, stored_tensors
 from few_shot.errors import FewShotError
 from few_shot.storage import read_tensors, write_tensors
 
@@ -51,7 +51,9 @@ def new_model(card: Card, seed: int | None = 0, dtype: str = "float32") -> Model
     try:
         paddle.seed(seed or 0)
         paddle.set_default_dtype(dtype)
-        learner = METHODS[card.method].make(_new_backbone(card), options=card.options)
+        with blank_weights(seed is None):
+            backbone = _new_backbone(card)
+        learner = METHODS[card.method].make(backbone, options=card.options)
     finally:
         paddle.set_default_dtype(default)
         paddle.set_rng_state(generator)
@@ -83,6 +85,7 @@ def _new_backbone(card: Card) -> Backbone:
         layer = PlainBackbone(layer, images.channels, images.size)
     if part.published:
         layer.published_file = partial(pretrained_file, part.name)
+    layer.use_precision(card.precision)
     if card.backbone.freeze:
         layer.freeze()
     return layer

@@ -38,7 +38,7 @@ def published_name(model: Model) -> str | None:
     ours = stored_tensors(model.learner.encoder)
     for name, file, key in _published_files(model.card):
         try:
-            with safetensors.safe_open(file, "numpy") as theirs:
+            with safetensors.safe_open(file, "numpy", backend="pread") as theirs:
                 if all(
                     np.array_equal(x.numpy(), theirs.get_tensor(key(n))) for n, x in ours.items()
                 ):

@@ -52,7 +52,8 @@ def pretrained_file(name: str, file: str = FILE, beside: Path | None = None) -> 
     # Paddle's handler on the root logger would print a line for each request.
     for client in "httpx", "httpx2":
         logging.getLogger(client).setLevel(logging.WARNING)
-    repository, revision, *_, megabytes = pretrained_backbones()[name]
+    published = pretrained_backbones()[name]
+    repository, revision, megabytes = published.repository, published.revision, published.megabytes
     if file == FILE and not local_pretrained_file(name):
         log.info("Downloading %s (%s, %d MB). This happens once.", name, repository, megabytes)
     try:
@@ -92,4 +93,4 @@ def load_published(backbone: nn.Layer, part: Part, source: Path) -> None:
     used = read_tensors(source, published.unused)[0]
     backbone.published_file = partial(pretrained_file, part.name, beside=source.absolute())
     remedy = f"Replace {source} with the {FILE} of {published.repository}."
-    load_weights(backbone, used, part.name, remedy, published.key)
+    load_weights(backbone, used, part.name, remedy, published.key, adopt=True)

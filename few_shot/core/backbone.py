@@ -49,6 +49,14 @@ class Backbone(nn.Sequential):
         """[K, text_features]"""
         raise NotImplementedError
 
+    def use_precision(self, precision: str) -> None:
+        """For the products of passes that record no gradients."""
+        if precision != "float32":
+            raise FewShotError(
+                f"--precision {precision} is for transformers, such as photos and dinov2-small. "
+                "Leave it out for this model."
+            )
+
     def freeze(self) -> None:
         """From now on, take no gradients, and compute as in evaluation mode."""
         self.frozen = True

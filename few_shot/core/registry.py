@@ -35,6 +35,7 @@ class Published(NamedTuple):
     telltale: str  # a key that no other backbone's file has
     unused: str  # a pattern of the keys that the backbone leaves out
     megabytes: int  # of the download
+    precision: str = "float32"  # of the MODEL of that name
 
 
 class Part(NamedTuple):

@@ -42,10 +42,12 @@ def _gpu_flags(**flags: bool) -> Iterator[None]:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Without TF32, in which a GPU's convolutions and products keep three digits of float32."""
+    """Without --precision; and without TF32, in which a GPU's products keep three digits."""
     from paddle.base import core
 
-    with ExitStack() as stack:
+    from few_shot.ops.precision import unreduced
+
+    with unreduced(), ExitStack() as stack:
         # Some of Paddle's kernels read the flags, and others the switches.
         stack.enter_context(_gpu_flags(FLAGS_cudnn_allow_tf32=False, FLAGS_cublas_allow_tf32=False))
         for library in ("cudnn", "cublas"):

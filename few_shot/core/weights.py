@@ -1,13 +1,46 @@
 """A layer's weights as arrays, and the one check of arrays against a layer."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
+import paddle
 from paddle import Tensor, nn
 
 from few_shot.errors import FewShotError
 
 _FAULTS_SHOWN = 5
+_WORTH_ADOPTING = 1 << 18
+
+_blank = ContextVar("blank_weights", default=False)
+
+
+@contextmanager
+def blank_weights(blank: bool = True) -> Iterator[None]:
+    """Inside, weights that start from `uniform` are zeros, which cost no time and no memory."""
+    token = _blank.set(blank)
+    try:
+        yield
+    finally:
+        _blank.reset(token)
+
+
+def uniform(limit: float) -> nn.initializer.Initializer:
+    """For the large weights of a network that is usually loaded from a file."""
+    return _Zeros() if _blank.get() else nn.initializer.Uniform(-limit, limit)
+
+
+class _Zeros(nn.initializer.Initializer):
+    def forward(self, weight: Tensor, block: Any = None) -> None:
+        _take(weight, np.zeros(weight.shape, weight.dtype.name.lower()))
+
+
+def _take(weight: Tensor, array: np.ndarray) -> None:
+    """On a CPU, the array's memory becomes the weight's."""
+    place = paddle.framework._current_expected_place_()
+    weight.get_tensor().set(array, place, paddle.get_device() == "cpu")
 
 
 def stored_tensors(layer: nn.Layer) -> dict[str, Tensor]:
@@ -24,10 +57,12 @@ def load_weights(
     remedy: str,
     key: Callable[[str], str] = str,
     transposed: Container[str] = (),
+    adopt: bool = False,
 ) -> None:
     """Take all of `arrays`, cast to the layer's dtype, or none of them.
 
     `key` gives the name in `arrays` of each of the layer's weights, and errors use that name.
+    `adopt` gives the arrays away, so that they need not be copied.
     """
     tensors = {key(name): (name, tensor) for name, tensor in stored_tensors(layer).items()}
     faults = [f"{name} is missing" for name in tensors if name not in arrays]
@@ -51,4 +86,8 @@ def load_weights(
         raise FewShotError(f"The weights do not fit {owner}: {'; '.join(faults)}. {remedy}")
     for name, (ours, tensor) in tensors.items():
         array = arrays[name].T if ours in transposed else arrays[name]
-        tensor.set_value(np.array(array, tensor.dtype.name.lower(), order="C"))
+        array = np.asarray(array, tensor.dtype.name.lower(), order="C")
+        if adopt and array.flags.writeable and array.size >= _WORTH_ADOPTING:
+            _take(tensor, array)
+        else:
+            tensor.set_value(array)

@@ -16,7 +16,7 @@ from few_shot.settings import cache_path
 
 # The kernels allocate nothing, so they can do without Numba's reference counting.
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
-_INTERNAL = {**_FLAGS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+INTERNAL = {**_FLAGS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _CACHE_FAULTS = (OSError, EOFError, pickle.UnpicklingError)
 
 
@@ -79,12 +79,25 @@ def kernel(function: Callable[..., None]) -> Any:
 
 def routine(function: Callable[..., Any]) -> Any:
     """A function that kernels call."""
-    return numba.njit(**_INTERNAL)(function)
+    return _for_any_constants(numba.njit(**INTERNAL)(function))
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """A routine that is compiled into each caller, where its constant arguments fold away."""
-    return numba.njit(forceinline=True, **_INTERNAL)(function)
+    return _for_any_constants(numba.njit(forceinline=True, **INTERNAL)(function))
+
+
+def _for_any_constants(compiled: Any) -> Any:
+    """Numba would compile it again for each value of a constant argument."""
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda args, keywords: template([*map(_plain, args)], keywords)
+    return compiled
+
+
+def _plain(kind: Any) -> Any:
+    if isinstance(kind, numba.types.BaseAnonymousTuple):
+        return numba.types.BaseTuple.from_types([*map(_plain, kind)])
+    return numba.types.unliteral(kind)
 
 
 @functools.cache

@@ -13,12 +13,11 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-LANES = 32 if "+avx512f" in _FEATURES else 16 if "+avx" in _FEATURES else 8
+FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+LANES = 32 if "+avx512f" in FEATURES else 16 if "+avx" in FEATURES else 8
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _BYTES = ir.VectorType(ir.IntType(8), LANES)
-_INDICES = ir.VectorType(ir.IntType(32), LANES)
 
 Vector = Any  # For annotations.
 
@@ -27,7 +26,7 @@ class _VectorType(types.Type):
     pass
 
 
-_vector = _VectorType("Vector")
+VECTOR = _VectorType("Vector")
 
 
 @register_model(_VectorType)
@@ -50,15 +49,17 @@ def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), [a, b, c])
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(FLOATS(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INDICES(None))
+def repeat(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    """LLVM code for `value` in every lane."""
+    index = ir.IntType(32)
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, index(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(index, lanes)(None))
 
 
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """`value` in every lane."""
-    return _vector(types.float32), lambda context, builder, _, args: _repeat(builder, args[0])
+    return VECTOR(types.float32), lambda context, builder, _, args: repeat(builder, args[0])
 
 
 @intrinsic
@@ -67,9 +68,9 @@ def load_one(typing: Any, array: Any, offset: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
-        return _repeat(builder, builder.load(builder.gep(data, [args[1]])))
+        return repeat(builder, builder.load(builder.gep(data, [args[1]])))
 
-    return _vector(array, types.intp), generate
+    return VECTOR(array, types.intp), generate
 
 
 @intrinsic
@@ -80,7 +81,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
         lanes = builder.load(address(context, builder, array, *args), align=1)
         return builder.uitofp(lanes, FLOATS) if array.dtype == types.uint8 else lanes
 
-    return _vector(array, types.intp), generate
+    return VECTOR(array, types.intp), generate
 
 
 @intrinsic
@@ -89,13 +90,13 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
         lanes = builder.fptoui(args[2], _BYTES) if array.dtype == types.uint8 else args[2]
         builder.store(lanes, address(context, builder, array, *args[:2]), align=1)
 
-    return types.void(array, types.intp, _vector), generate
+    return types.void(array, types.intp, VECTOR), generate
 
 
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c"""
-    return _vector(a, b, c), lambda context, builder, _, args: multiply_add(builder, *args)
+    return VECTOR(a, b, c), lambda context, builder, _, args: multiply_add(builder, *args)
 
 
 def _selection(comparison: str) -> Any:
@@ -104,7 +105,7 @@ def _selection(comparison: str) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return builder.select(builder.fcmp_ordered(comparison, *args[:2]), *args[2:])
 
-        return _vector(a, b, then, otherwise), generate
+        return VECTOR(a, b, then, otherwise), generate
 
     return select
 
@@ -116,11 +117,9 @@ if_greater, if_at_most, if_equal = _selection(">"), _selection("<="), _selection
 def _define(python_operator: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:
-        return _vector(a, b), lambda context, builder, _, args: getattr(builder, instruction)(*args)
+        return VECTOR(a, b), lambda context, builder, _, args: getattr(builder, instruction)(*args)
 
-    overload(python_operator)(
-        lambda a, b: (lambda a, b: apply(a, b)) if a == b == _vector else None
-    )
+    overload(python_operator)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == VECTOR else None)
 
 
 _define(operator.add, "fadd")

@@ -1,13 +1,12 @@
 """The kernels for passes that record no gradients, on Paddle's tensors."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import paddle
 from paddle import Tensor
 
-from few_shot.kernels import planes, transformer
+from few_shot.kernels import buffers, planes, transformer
 from few_shot.kernels.planes import Planes, Window
 from few_shot.ops.choice import runs_on_kernels
 from few_shot.ops.stock import NORM_EPSILON, Moments
@@ -51,17 +50,44 @@ def project_patches(images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
 
 
 def transform(
-    tokens: Tensor,
-    layers: Sequence[Sequence[Sequence[Tensor]]],
-    heads: int,
-    epsilon: float,
-    wanted: int,
-    tanh: bool,
+    tokens: Tensor, layers: Sequence[transformer.Layer], heads: int, epsilon: float, wanted: int
 ) -> Tensor:
-    """Tokens [N,L,D] -> [N,wanted,D]. Each layer lists the weights of `transformer.Layer`."""
-    arrays = [transformer.Layer._make([*map(_as_arrays, layer), tanh]) for layer in layers]
-    return as_tensor(transformer.transform(as_array(tokens), arrays, heads, epsilon, wanted))
+    """Tokens [N,L,D] -> [N,wanted,D]"""
+    return as_tensor(transformer.transform(as_array(tokens), layers, heads, epsilon, wanted))
 
 
-def _as_arrays(part: Sequence[Tensor]) -> Any:
-    return tuple(map(as_array, part)) if len(part) > 1 else as_array(part[0])
+# Paddle's broadcasts, transposes and sums would take a third of a transformer's time.
+
+
+def as_tokens(patches: Tensor, positions: Tensor) -> Tensor:
+    """[N,D,h,w] -> [N,h·w,D], plus `positions` [h·w,D]."""
+    tokens = as_array(patches).reshape(*patches.shape[:2], -1).swapaxes(1, 2)
+    return as_tensor(np.add(tokens, as_array(positions), order="C"))
+
+
+def layer_norm(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tensor:
+    standard = _standardised(x, epsilon)
+    standard *= as_array(scale)
+    standard += as_array(shift)
+    return as_tensor(standard)
+
+
+def token_moments(x: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """As `stock.token_moments`."""
+    standard = _standardised(x, epsilon)
+    mean = standard.mean(1)
+    standard -= mean[:, None]
+    return as_tensor(mean), as_tensor(np.einsum("nld,nld->nd", standard, standard) / x.shape[1])
+
+
+def _standardised(x: Tensor, epsilon: float) -> np.ndarray:
+    values = as_array(x)
+    centred = np.subtract(values, values.mean(-1, keepdims=True), buffers.empty(values.shape))
+    variance = np.einsum("...d,...d->...", centred, centred) / values.shape[-1]
+    centred *= (variance[..., None] + epsilon) ** -0.5
+    return centred
+
+
+def thirds(x: Tensor) -> list[Tensor]:
+    """Views, where `split` would copy."""
+    return [as_tensor(part) for part in np.split(as_array(x), 3)]

@@ -148,6 +148,14 @@ def layer_norm(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tenso
     return standardise(x, epsilon) * scale + shift
 
 
+def token_moments(x: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """Tokens [N,L,D], each standardised -> their mean and variance, [N,D]."""
+    standard = standardise(x, epsilon)
+    mean = standard.mean(1, keepdim=True)
+    centred = standard - mean
+    return mean.reshape([0, x.shape[2]]), (centred * centred).mean(1)
+
+
 def softmax(x: Tensor) -> Tensor:
     """Over the last axis."""
     if not _is_differentiated(x):
@@ -178,6 +186,16 @@ class _Gelu(PyLayer):
         (x,) = ctx.saved_tensor()
         density = (x * x * -0.5).exp() * (2 * math.pi) ** -0.5
         return incoming * (paddle.erf(x * 0.5**0.5) * 0.5 + 0.5 + x * density)
+
+
+def as_tokens(patches: Tensor, positions: Tensor) -> Tensor:
+    """[N,D,h,w] -> [N,h·w,D], plus `positions` [h·w,D]."""
+    count, width = positions.shape
+    return patches.reshape([0, width, count]).transpose([0, 2, 1]) + positions
+
+
+def thirds(x: Tensor) -> list[Tensor]:
+    return x.split(3)
 
 
 def standardise(x: Tensor, epsilon: float) -> Tensor:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from typing import Any
 
@@ -119,7 +119,8 @@ def _torch_side(twin: Twin, sample: Sample) -> TorchSide:
 
 
 def _paddle_side(model: Model, sample: Sample, dtype: str) -> PaddleSide:
-    learner, episode = new_model(model.card, None, dtype).learner, as_episode(sample, dtype)
+    card = replace(model.card, precision="float32")
+    learner, episode = new_model(card, None, dtype).learner, as_episode(sample, dtype)
     learner.load_weights(model.learner.weights())
 
     def run(outputs: dict[str, Any] | None) -> paddle.Tensor:

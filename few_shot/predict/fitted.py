@@ -59,7 +59,7 @@ class Embedder:
         learner, card, kind = self.learner, self.model.card, type(self.learner)
         facts = [self.backbone_hash, asdict(card.backbone), card.images.to_json()]
         facts += [bool(self.reader.invert), learner.takes_features, learner.wants_map]
-        facts += [self.entry["dtype"]]
+        facts += [self.entry["dtype"], card.precision]
         if (kind.embed, kind.features_of) != (Learner.embed, Learner.features_of):
             own = (x for n, x in stored_tensors(learner).items() if not n.startswith("encoder."))
             facts += [card.method, asdict(card.options), *(x.numpy().tobytes().hex() for x in own)]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from few_shot.predict.classifier import Classifier
 
 # What features depend on, or a head, and so what a classifier file has fixed.
-_MODEL_FLAGS = ("method", "bit_depth", "no_names", "tidy")
+_MODEL_FLAGS = ("method", "bit_depth", "no_names", "tidy", "precision")
 
 
 def add_classifier_arguments(parser: cli.Parser) -> None:

@@ -29,7 +29,7 @@ def offline(monkeypatch, tmp_path):
 @pytest.mark.parametrize("kernels", ["auto", "stock"])
 def test_features_match_those_of_the_publishers_code(shared, pretrained, kernels):
     recorded = np.load(shared / "reference/recorded/backbones.npz")
-    learner, card = load_model(pretrained)
+    learner, card = load_model(pretrained, precision="float32")
     with ops.use_kernels(kernels), paddle.no_grad():
         features = learner.embed(paddle.to_tensor(normalise(recorded["x"], card.images))).numpy()
     if pretrained == "photos":

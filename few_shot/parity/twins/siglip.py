@@ -5,11 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from few_shot.checkpoints.card import Card
-from few_shot.parity.twins import dinov2
+from few_shot.parity.twins.dinov2 import Attention, Mlp
 
 
 def _mlp(width: int) -> nn.Module:
-    return _unscaled(dinov2.Mlp(width, approximate="tanh"))
+    return _unscaled(Mlp(width, approximate="tanh"))
 
 
 def _unscaled(branch: nn.Module) -> nn.Module:
@@ -19,7 +19,7 @@ def _unscaled(branch: nn.Module) -> nn.Module:
 
 def _blocks(heads: int, depth: int) -> list[nn.Module]:
     return [
-        nn.Sequential(_unscaled(dinov2.Attention(64 * heads, heads)), _mlp(64 * heads))
+        nn.Sequential(_unscaled(Attention(64 * heads, heads)), _mlp(64 * heads))
         for _ in range(depth)
     ]
 
