@@ -132,5 +132,6 @@ def own_threshold(scores: np.ndarray, rate: float) -> float:
     """
     scores = scores.astype(np.float64)
     spread = max(scores.std(ddof=1), _LEAST_SPREAD * (1 - scores.mean()))
+    spread *= 1 + 2 / len(scores)  # The fewer they are, the less sure their spread is.
     beyond = spread * max(-math.log(rate * (len(scores) + 1)), 0)
     return float(np.clip(np.quantile(scores, rate, method="weibull") - beyond, *_THRESHOLDS))

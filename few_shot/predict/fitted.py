@@ -22,7 +22,7 @@ from few_shot.predict.sources import Label
 from few_shot.predict.support import Example, ImageReader
 
 MAX_EXAMPLES, MAX_CLASSES = 50_000, 5_000
-_MOST_FEATURE_VALUES, _MOST_LABEL_VALUES = 1 << 27, 1 << 26  # of [S,F] and of [S,K]
+_MOST_FEATURE_VALUES, _MOST_LABEL_VALUES = 1 << 28, 1 << 26  # of [S,F] and of [S,K]
 _MOST_SCORES = 2_000  # Enough for a threshold, whose cost then grows only as the examples do.
 
 NameVectors = Mapping[Label, np.ndarray | None]
@@ -230,15 +230,17 @@ class Fit:
                 f"--unknown goes by the distance from the examples, and the class "
                 f"{self.named[0]!r} has none. Give it some, or use --reject."
             )
-        if self._lone_share > 0.5 and self.embedder.yardstick.levels:
-            return self.embedder.yardstick.threshold(rate)
-        if self._lone_share == 1:
+        yardstick = self.embedder.yardstick
+        if self._lone_share == 1 and not yardstick.levels:
             raise FewShotError(
                 "With one example a class, --unknown needs a threshold that the model brings, and "
                 "this one has none. Add a second, different example to the classes, or use a "
                 "published model or one that `few-shot train` has finished."
             )
-        return own_threshold(self._own_scores, rate)
+        own = own_threshold(self._own_scores, rate) if len(self._distinct) > 1 else 0.0
+        # A lone example's score is to another class, which makes `own` safe but often far too low.
+        brought = self._lone_share > 0.5 and yardstick.levels
+        return max(own, yardstick.threshold(rate)) if brought else own
 
 
 def sorted_classes(labels: Iterable[Label]) -> list[Label]:
