@@ -83,8 +83,11 @@ class Removal(NamedTuple):
 class Gallery:
     """`now` may be read from any thread. Edits must come one at a time."""
 
-    def __init__(self, classifier: Classifier, file: SaveFile | None = None) -> None:
+    def __init__(
+        self, classifier: Classifier, file: SaveFile | None = None, warnings: Sequence[str] = ()
+    ) -> None:
         self.now, self.file = Revision(0, classifier, fault_of(classifier)), file
+        self.warnings = warnings
         self._removals: dict[str, Removal] = {}
 
     def add(self, label: Label, uploads: Sequence[Upload]) -> list[dict[str, Any]]:

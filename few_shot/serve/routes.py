@@ -187,6 +187,7 @@ def _description(gallery: Gallery, access: Access) -> schemas.Description:
         classes=[schemas.ClassCount(label=each, examples=counts[each]) for each in now.classes],
         ready=not now.fault,
         reason=now.fault,
+        warnings=list(gallery.warnings),
         unknown=classifier.unknown,
         unknown_rate=classifier.unknown_rate,
         threshold=None if now.fault else classifier.threshold_,

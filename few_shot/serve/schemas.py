@@ -107,6 +107,7 @@ class Description(BaseModel):
     classes: list[ClassCount]
     ready: bool
     reason: str | None = Field(description="Why it is not ready.")
+    warnings: list[str] = Field(description="Of images that did not suit the model.")
     unknown: bool
     unknown_rate: float
     threshold: float | None

@@ -16,6 +16,7 @@ from few_shot.predict.flags import (
     examples_from_arguments,
     settings_from_arguments,
 )
+from few_shot.serve.image_warnings import image_warnings
 from few_shot.serve.saving import SaveFile
 from few_shot.storage import require_writable
 
@@ -54,6 +55,7 @@ def open_gallery(arguments: argparse.Namespace, target: Path | None, stack: Exit
     is_kept = is_classifier_file(target)
     examples = None if is_kept and arguments.save else examples_from_arguments(arguments)
     stack.enter_context(Runtime.pick(vars(arguments)).applied())
+    warnings = stack.enter_context(image_warnings())
 
     from few_shot.core import features
     from few_shot.serve.gallery import Gallery, fault_of
@@ -70,7 +72,7 @@ def open_gallery(arguments: argparse.Namespace, target: Path | None, stack: Exit
     # The kernels compile now, and not during the first request.
     model = classifier.model
     features.extract(model.learner, [np.zeros(model.card.images.shape, np.float32)])
-    return Gallery(classifier, file)
+    return Gallery(classifier, file, warnings)
 
 
 def _resumed(asked: "Classifier", target: Path, arguments: argparse.Namespace) -> "Classifier":

@@ -44,10 +44,12 @@ def serve(fitted):
     from few_shot.serve.app import make_app
     from few_shot.serve.gallery import Gallery
     from few_shot.serve.guards import Access
+    from few_shot.serve.image_warnings import image_warnings
     from few_shot.serve.saving import SaveFile
 
     def start(classifier=fitted, save=None, **access):
-        gallery = Gallery(classifier.copy(), save and stack.enter_context(SaveFile(save)))
+        file = save and stack.enter_context(SaveFile(save))
+        gallery = Gallery(classifier.copy(), file, stack.enter_context(image_warnings()))
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         app = make_app(gallery, Access(**access))

@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from PIL import ImageOps
 
 from few_shot.__main__ import main
+from few_shot.datasets import draw_glyph
 from few_shot.errors import FewShotError
 from few_shot.predict import Classifier, leave_one_out
 from tests.serve.samples import MODEL, add, drawing, predict
@@ -40,6 +42,15 @@ def test_it_says_when_it_cannot_answer_yet(serve, empty):
         assert refusal.status_code == 409 and "two or more" in refusal.json()["error"]
         add(client, label, {"x.png": drawing(ord(label), 0)})
     assert client.get("/health").json()["ready"] and predict(client, QUERIES).is_success
+
+
+def test_it_passes_on_that_images_do_not_suit_the_model(serve, support):
+    client = serve(Classifier(MODEL).fit(support))
+    assert client.get("/classifier").json()["warnings"] == []
+    ImageOps.invert(draw_glyph(0, 9).convert("L")).save(chalk := io.BytesIO(), "PNG")
+    predict(client, {"chalk.png": chalk.getvalue()})
+    (warning,) = client.get("/classifier").json()["warnings"]
+    assert "looks inverted" in warning
 
 
 def test_predictions_go_on_during_an_edit_and_do_not_see_it(serve, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ export const store = {
   info: null, // GET /classifier
   examples: new Map(), // by name
   drafts: new Set(), // classes that were made here and have no example yet
+  warnings: [], // of images that did not suit the model
   epoch: 0, // counts the changes seen; the server's revision starts anew when it does
 };
 
@@ -20,16 +21,24 @@ export const changed = () => listeners.forEach((listener) => listener());
 
 export async function refresh() {
   const turn = ++asked;
-  const [info, examples] = await Promise.all([get("classifier"), get("examples")]);
+  const [{ warnings, ...info }, examples] = await Promise.all([get("classifier"), get("examples")]);
   const state = JSON.stringify([info, examples]);
   if (turn < shown) return;
   shown = turn;
-  if (state === seen) return;
+  if (state === seen) return showWarnings(warnings);
   seen = state;
-  store.info = info;
+  Object.assign(store, { info, warnings });
   store.examples = new Map(examples.map((each) => [each.name, { ...each, label: String(each.label) }]));
   store.epoch += 1;
   for (const { label } of info.classes) store.drafts.delete(String(label));
+  changed();
+}
+
+export const refreshWarnings = async () => showWarnings((await get("classifier")).warnings);
+
+function showWarnings(warnings) {
+  if (warnings.join() === store.warnings.join()) return;
+  store.warnings = warnings;
   changed();
 }
 

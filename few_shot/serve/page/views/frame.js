@@ -11,6 +11,8 @@ import { otherLanguage, switchLanguage, t } from "../words/index.js";
 
 const TABS = ["teach", "try", "sort", "check"];
 
+const dismissed = new Set();
+
 export function currentTab() {
   const asked = location.hash.slice(2);
   return TABS.includes(asked) ? asked : store.info?.read_only ? "try" : "teach";
@@ -46,7 +48,14 @@ export function draw() {
     ),
   );
   const isAtRisk = info && !info.saved_as && !info.read_only;
-  fill(document.getElementById("banner"), isAtRisk && h("p", {}, icon("warning"), t.notSaved));
+  fill(document.getElementById("banner"), isAtRisk && h("p", {}, icon("warning"), t.notSaved), warnings());
+}
+
+function warnings() {
+  return store.warnings.filter((text) => !dismissed.has(text)).map((text) => {
+    const close = button(t.close, () => (dismissed.add(text), changed()), { icon: "close", look: "bare" });
+    return h("p", {}, icon("warning"), h("span", {}, h("strong", {}, t.unsuited), " ", text), close);
+  });
 }
 
 function status({ read_only, saved_as }) {

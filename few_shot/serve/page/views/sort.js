@@ -8,7 +8,7 @@ import { askClass } from "../parts/dialogs.js";
 import { fill, h, percent, saveAs } from "../parts/dom.js";
 import { notify, withProgress } from "../parts/notices.js";
 import { Tiles } from "../parts/tiles.js";
-import { changed, hueOf, isUnknown, store } from "../store.js";
+import { changed, hueOf, isUnknown, refreshWarnings, store } from "../store.js";
 import { t } from "../words/index.js";
 import { notReady } from "./frame.js";
 import { pileAsCsv } from "./table.js";
@@ -112,6 +112,7 @@ async function answer(entries) {
     running -= 1;
     changed();
   }
+  await refreshWarnings();
 }
 
 async function correctSelected() {

@@ -9,7 +9,7 @@ import { bar, button, emptyState, heading, icon, tag } from "../parts/controls.j
 import { askClass, chip } from "../parts/dialogs.js";
 import { fill, h, keepingFocus, percent } from "../parts/dom.js";
 import { examplePicture } from "../parts/tiles.js";
-import { hueOf, isUnknown, labels, store } from "../store.js";
+import { hueOf, isUnknown, labels, refreshWarnings, store } from "../store.js";
 import { t } from "../words/index.js";
 import { isShown, notReady } from "./frame.js";
 import { sortImages } from "./sort.js";
@@ -85,6 +85,7 @@ async function ask(image) {
   } finally {
     if (isCurrent()) show(result);
   }
+  if (!camera) await refreshWarnings();
 }
 
 function show(result) {

@@ -7,6 +7,7 @@ export default {
   tabs: { teach: "Teach", try: "Try", sort: "Sort", check: "Check" },
   savedTo: (file) => `Saved to ${file}`,
   notSaved: "Edits will be lost when the server stops. Download the classifier, or start the server with --save FILE.",
+  unsuited: "Some images may not suit this model.",
   readOnly: "Read-only",
   download: "Download",
   classifierFile: "Classifier file",

@@ -5,6 +5,7 @@ export default {
   tabs: { teach: "示教", try: "试用", sort: "分拣", check: "检查" },
   savedTo: (file) => `已保存到 ${file}`,
   notSaved: "服务停止后，所有修改都会丢失。请下载分类器，或在启动时加上 --save FILE。",
+  unsuited: "部分图片可能不适合此模型，结果未必可靠。",
   readOnly: "只读",
   download: "下载",
   classifierFile: "分类器文件",
