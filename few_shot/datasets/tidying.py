@@ -14,11 +14,13 @@ from PIL import Image, ImageFilter
 
 # Ink is looked for in a copy whose long side lies between these.
 _LEAST_SIDE, _MOST_SIDE = 96, 512
+_THUMBNAIL_SIDE = 64  # So small an image is a crop of one drawing, with no room for a table.
 _FAINTEST_INK = 0.05
 _MOST_GRAIN = 0.07
 _FAINTEST_STROKE = 0.33  # as a share of the drawing's strongest ink
 _STEEPEST_RULE = 0.4  # a slope
 _MOST_PARALLEL_STROKES = 5
+_MOST_DOTS = 25
 _TRACED_SIDE = 96
 _MOST_PEELED = 13
 _PAGE_SIDE = 128
@@ -48,7 +50,13 @@ def _find_drawing(image: Image.Image) -> np.ndarray:
     planes = _working_copy(image)
     if _is_clean_bitmap(planes):
         return _pick_drawing(np.float32(1) * (planes[0] == 0), np.full_like(planes, 255))
-    ink, paper = _lift_ink(_dark_on_light(planes))
+    is_thumbnail = max(image.size) <= _THUMBNAIL_SIDE
+    if (ink := _ink_on_flat_ground(planes, is_thumbnail)) is None:
+        ink, paper = _lift_ink(_dark_on_light(_sheet_alone(planes)), is_thumbnail)
+    elif is_thumbnail:
+        return _without_specks(ink)
+    else:
+        paper = np.full_like(planes, 255)
     strength, grain = _strength(ink)
     if strength < max(_FAINTEST_INK, 2.5 * grain):
         return np.zeros_like(ink)
@@ -57,11 +65,8 @@ def _find_drawing(image: Image.Image) -> np.ndarray:
     for radius in (1, 1.6, 2.4, 3.5):
         if not _is_ragged(drawing):
             break
-        smooth = _blur(ink, radius)
-        if radius > 1 and _strength(smooth)[0] < _FAINTEST_INK:  # It was only noise.
-            return np.zeros_like(ink)
-        drawing = _pick_drawing(smooth, paper)
-    return drawing
+        drawing = _pick_drawing(_blur(ink, radius), paper)
+    return drawing if _stands_out(drawing > 0.5, ink) else np.zeros_like(ink)
 
 
 # The paper
@@ -110,6 +115,56 @@ def _is_clean_bitmap(planes: np.ndarray) -> bool:
     return black + np.count_nonzero(planes == 255) == planes.size and black < planes.size / 4
 
 
+def _ink_on_flat_ground(planes: np.ndarray, is_thumbnail: bool) -> np.ndarray | None:
+    """The map of ink of a screenshot or a cleaned scan, however bold or tight. None for a photo."""
+    levels = planes.mean(0, dtype=np.float32)
+    is_light = levels > (levels.min() + levels.max()) / 2
+    bare = is_light if _frame(is_light).mean() + 2 * is_light.mean() > 1.5 else ~is_light
+    ground = np.array([_median(plane[bare][::7]) for plane in planes], np.int16)
+    marks = abs(planes - ground[:, None, None]).max(0).astype(np.uint8)
+    if (contrast := int(marks.max())) < 12:
+        return None
+    ink = marks / np.float32(contrast)
+    if is_thumbnail:
+        return ink if (ink[bare] < 0.04).mean() > 0.5 else None
+    is_shade = (ink > 0.04) & (ink < 0.6) & (_spread(_edges(marks), 2) < contrast / 6)
+    if is_shade.mean() > 0.005 or (ink[bare] < 0.04).mean() < 0.75:
+        return None
+    inked = ink > 0.5
+    has_table = inked[[0, 0, -1, -1], [0, -1, 0, -1]].any()
+    return None if has_table or _is_sheet(inked, _edges(marks) > contrast / 12) else ink
+
+
+def _is_sheet(inked: np.ndarray, uneven: np.ndarray) -> bool:
+    """Whether a shape is broad and has marks inside, so that it is what they were drawn on."""
+    if _pen_width(inked) < max(inked.shape) / 16:
+        return False
+    outside = ~np.pad(inked, 1)
+    outside[outside.copy()] = _number_pieces(outside) == 0
+    inside = ~_spread(outside, 4)[1:-1, 1:-1]
+    return bool(uneven[inside].sum() > 8 and inked[inside].mean() > 0.65)
+
+
+def _sheet_alone(planes: np.ndarray) -> np.ndarray:
+    """Paint out a patterned cloth or table round a calm sheet, whose marks would pass for ink."""
+    small = [_resized(Image.fromarray(each), _LEAST_SIDE, Image.Resampling.BOX) for each in planes]
+    colours = np.stack(small)
+    calm = _edges(colours).max(0) < 14
+    if _frame(calm).mean() > 0.6 or not (calm := _spread(~_spread(~calm, 1), 1)).any():
+        return planes
+    numbers, sheet = _number_pieces(calm), np.zeros_like(calm)
+    sheet[calm] = numbers == np.bincount(numbers, _centrality(calm.shape)[calm] ** 3).argmax()
+    # What has the sheet at both sides, across or down, is on it.
+    inside = _between(sheet) | _between(sheet.T).T
+    if inside.all() or inside.mean() < 0.15 or _middle(inside).mean() < 0.6:
+        return planes
+    usual = np.median(colours[:, sheet], axis=1)[:, None]
+    if calm[~inside].mean() > 0.5 or _median(abs(colours[:, ~inside] - usual).max(0)) < 30:
+        return planes
+    mask = Image.fromarray(inside).resize(planes.shape[:0:-1], Image.Resampling.NEAREST)
+    return np.where(np.asarray(mask), planes, usual[..., None].astype(np.uint8))
+
+
 def _dark_on_light(planes: np.ndarray) -> np.ndarray:
     """Ink is what is narrow and unlike its surroundings, which the edge of a table is not."""
     grey = _resized(Image.fromarray(planes.mean(0).astype(np.uint8)), 256, Image.Resampling.BOX)
@@ -131,7 +186,8 @@ def _seems_dark(levels: np.ndarray) -> bool:
     darker, lighter = np.quantile(_middle(levels), [0.2, 0.8]) - _median(frame)
     if darker > contrast / 5 or lighter < -(contrast / 5):
         return bool(lighter < 0)
-    return bool((frame < levels.min() + contrast / 2).mean() > 0.85)
+    is_dark = levels < levels.min() + contrast / 2
+    return bool(_frame(is_dark).mean() > (0.55 if is_dark.mean() > 0.6 else 0.85))
 
 
 def _narrow_marks(levels: np.ndarray, reach: int) -> list[np.ndarray]:
@@ -142,9 +198,9 @@ def _narrow_marks(levels: np.ndarray, reach: int) -> list[np.ndarray]:
     return [np.maximum(np.minimum(_fill(own, reach), mean), own) - own for own, mean in sides]
 
 
-def _lift_ink(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _lift_ink(planes: np.ndarray, is_thumbnail: bool) -> tuple[np.ndarray, np.ndarray]:
     """The map of ink, and the paper [C,h,w] as it would be without it, shadows and all."""
-    paper, surface = _bare_paper(planes)
+    paper, surface = _bare_paper(planes, is_thumbnail)
     shares = (paper - planes) / np.maximum(paper, np.float32(paper.max() / 2 + 1))
     ink = np.sqrt((shares * shares).mean(0))
     # Filling follows the peaks of the paper's grain, so bare paper seems a little inked.
@@ -152,11 +208,14 @@ def _lift_ink(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (ink - min(bare, 4 * _MOST_GRAIN)).clip(0).astype(np.float32), surface
 
 
-def _bare_paper(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _bare_paper(planes: np.ndarray, is_thumbnail: bool) -> tuple[np.ndarray, np.ndarray]:
     """Broad marks are a pen's if their edges are sharp, and else they are shadows."""
     side = max(planes.shape)
+    if is_thumbnail:
+        paper = _fill(planes, side // 5)
+        return paper, paper
     paper = finer = _fill(planes, side // 36)
-    sharpest = _sharpness(paper - planes)
+    sharpest = max(_sharpness(paper - planes), 20)
     for reach in (side // 14, side // 5):
         # A table or a shadow goes on beyond the frame, so its tip is no mark.
         beyond = np.pad(planes, ((0, 0), (reach, reach), (reach, reach)), "edge")
@@ -189,7 +248,9 @@ def _sharpness(marks: np.ndarray) -> float:
 
 def _strength(ink: np.ndarray) -> tuple[float, float]:
     """The level of the strongest ink near the middle, specks apart, and of the paper's grain."""
-    weighted = ink * _centrality(ink.shape)
+    weighted = ink * _centrality(ink.shape) / 6
+    rim = min(ink.shape) // 11  # A sliver of the table may show there, far darker than a pencil.
+    weighted[rim : -rim or None, rim : -rim or None] *= 6
     strongest = ink[weighted >= _nth_largest(weighted, max(ink.shape) // 4)]
     strength = _median(strongest)
     usual = min(_median(_middle(ink)[::2, ::2]), _median(ink[::3, ::3]))
@@ -217,6 +278,7 @@ def _without_rules(ink: np.ndarray, paper: np.ndarray) -> np.ndarray:
     if not lines:
         return ink
     parallel = np.bincount([line.transposed for line in lines])
+    lines = [line for line in lines if not _is_stroke_among_rules(line, lines)]
     rest = _erase(ink, lines, strength)
     strokes = _pick_drawing(rest, paper) > 0.5
     if not strokes.any() or (level := float(np.median(rest[strokes]))) < floor:
@@ -231,9 +293,19 @@ def _without_rules(ink: np.ndarray, paper: np.ndarray) -> np.ndarray:
         crosses_frame = has_margin and line.length > 0.94 * len(line.rows)
         is_fainter = line.level < 0.5 * level
         is_finer = line.level * line.width < 0.6 * pen
-        return is_one_of_many or crosses_frame or (is_finer and (outruns or is_fainter))
+        # In a close crop, the drawing's own longest stroke crosses the frame.
+        is_cropped = (high - low).max() > 0.55 * max(ink.shape) and not (is_finer or is_fainter)
+        is_slight = is_finer and (outruns or is_fainter)
+        return is_one_of_many or is_slight or (crosses_frame and not is_cropped)
 
     return _erase(ink, [line for line in lines if is_rule(line)], strength)
+
+
+def _is_stroke_among_rules(line: _Line, lines: list[_Line]) -> bool:
+    """Whether it is much heavier than the lines that run its way, and ends inside the frame."""
+    weights = [each.level * each.width for each in lines if each.transposed == line.transposed]
+    is_heavy = line.level * line.width > 2 * np.median(weights)
+    return bool(len(weights) > 2 and is_heavy and line.length < 0.8 * len(line.rows))
 
 
 def _straight_lines(ink: np.ndarray, transposed: bool, floor: float) -> list[_Line]:
@@ -272,11 +344,12 @@ def _straight_lines(ink: np.ndarray, transposed: bool, floor: float) -> list[_Li
         )
         across = np.median(ink[(y[own] + np.arange(-5, 6)[:, None]).clip(0, height - 1), x[own]], 1)
         is_unbroken = own.sum() > 0.55 * (last - first)
-        if is_unbroken and across[5] > 2 * min(across[:5].min(), across[6:].min()):
-            level, breadth = np.quantile(ink[y[own], x[own]], 0.7), (across - across.min()).sum()
-            lines.append(
-                _Line(transposed, rows, int(np.ptp(x[own])), float(level), breadth / level)
-            )
+        barer, darker = sorted([across[:5].min(), across[6:].min()])
+        if is_unbroken and across[5] > max(2 * barer, 1.1 * darker):
+            # A stroke may run along much of a line, and must not count as its level.
+            weak, strong = np.quantile(ink[y[own], x[own]], [0.2, 0.7])
+            level, breadth = float(min(strong, 1.5 * weak)), (across - across.min()).sum() / strong
+            lines.append(_Line(transposed, rows, int(np.ptp(x[own])), level, breadth))
     return lines
 
 
@@ -319,6 +392,25 @@ def _pick_drawing(ink: np.ndarray, paper: np.ndarray) -> np.ndarray:
     return np.where(kept | (_spread(kept, 1) & ~inked), cover, np.float32(0))
 
 
+def _without_specks(ink: np.ndarray) -> np.ndarray:
+    """As `_pick_drawing`, where all that is not a crumb belongs to the drawing."""
+    cover = ink / np.maximum(_spread(ink, 5), 2 * _FAINTEST_STROKE)
+    inked = cover > 0.5
+    numbers, specks = _number_pieces(inked), np.zeros_like(inked)
+    specks[inked] = (np.bincount(numbers) < 0.6 * min(_pen_width(inked), 8) ** 2)[numbers]
+    return np.where(specks, np.float32(0), cover)
+
+
+def _stands_out(inked: np.ndarray, ink: np.ndarray) -> bool:
+    """On a blank page, the strongest marks are faint, and hardly stronger than the next."""
+    if not inked.any():
+        return False
+    smooth = _blur(ink, 1)
+    level = _nth_largest(smooth[inked], int(inked.sum()) // 4 + 1)
+    others = _nth_largest(np.where(_spread(inked, 4), 0, smooth), max(ink.shape))
+    return level > min(max(1.8 * others, 0.6 * _FAINTEST_INK), 0.12)
+
+
 class _Pieces(NamedTuple):
     """The connected marks on a page. Each field has a row for each."""
 
@@ -330,6 +422,7 @@ class _Pieces(NamedTuple):
     level: np.ndarray  # of its strongest ink
     paper: np.ndarray  # [P,C]
     centrality: np.ndarray
+    place: np.ndarray  # [P,2], of its middle, as shares of the frame's sides
 
 
 def _measure(inked: np.ndarray, numbers: np.ndarray, ink: np.ndarray, paper: np.ndarray) -> _Pieces:
@@ -338,24 +431,27 @@ def _measure(inked: np.ndarray, numbers: np.ndarray, ink: np.ndarray, paper: np.
     (y, x), starts, bare = points.T, np.cumsum(area) - area, ~np.pad(inked, 1)
     open_sides = sum(bare[y + 1 + down, x + 1 + right].astype(int) for down, right in _RING[::2])
     at_frame = ((points == 0) | (points + 1 == inked.shape)).sum(1)
+    low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts) + 1
     return _Pieces(
-        np.minimum.reduceat(points, starts),
-        np.maximum.reduceat(points, starts) + 1,
+        low,
+        high,
         area,
         np.add.reduceat(open_sides, starts),
         np.add.reduceat(at_frame, starts),
         np.maximum.reduceat(ink[y, x], starts),
         np.add.reduceat(paper[:, y, x].T.astype(float), starts) / area[:, None],
         np.add.reduceat(_centrality(inked.shape)[y, x], starts) / area,
+        (low + high) / 2 / inked.shape,
     )
 
 
 def _belonging(pieces: _Pieces) -> np.ndarray:
     """bool [P]: the most stroke-like piece, the strokes near it, and then the dots near those."""
-    low, high, area, outline, on_frame, level, paper, centrality = pieces
+    low, high, area, outline, on_frame, level, paper, centrality, place = pieces
     width, extent = 2 * area / outline, (high - low).max(1)
     inner = np.maximum(outline - 2 * on_frame, 0.05 * outline) / np.where(on_frame, 2, 1)
-    main = np.argmax(inner * level**2 * centrality**3)
+    punched = _punched_holes(pieces)
+    main = np.argmax(inner * level**2 * centrality**3 * np.where(punched, 0.05, 1))
     pen = 1.25 * width[main]  # An outline along the pixels' sides is a quarter too long.
     same_pen = (abs(np.log(width / width[main])) < 0.5) & (abs(level / level[main] - 1) < 0.3)
     same_paper = abs(paper - paper[main]).max(1) < 0.2 * paper[main].max()
@@ -365,6 +461,11 @@ def _belonging(pieces: _Pieces) -> np.ndarray:
         is_clear & (level > 0.45 * level[main]) & (area > 0.4 * min(pen, extent[main] / 8) ** 2)
     )
     kept = np.arange(len(area)) == main
+    if not is_stroke[main] and np.count_nonzero(area > area[main] / 3) > _MOST_DOTS:
+        return np.zeros_like(kept)  # The page has only dust, or printed dots.
+    if on_frame[main] > 0.3 * outline[main] and abs(place[main] - 0.5).max() > 0.4:
+        return np.zeros_like(kept)  # There is only the edge of the page.
+    eligible &= ~punched | punched[main]
 
     def near(share: float, pens: float) -> np.ndarray:
         first, last = low[kept].min(0), high[kept].max(0)
@@ -373,16 +474,35 @@ def _belonging(pieces: _Pieces) -> np.ndarray:
 
     # A mark on another surface is on the table, unless a shadow's edge cuts through the drawing.
     eligible &= same_paper | (same_pen & near(0.5, 6))
-    strokes, twins = eligible & is_stroke, same_pen & same_paper & (on_frame == 0)
+    strokes, twins = eligible & is_stroke, same_pen & same_paper
+    twins &= (on_frame == 0) | (on_frame[main] > 0)
     while (joining := strokes & ~kept & (near(0.5, 0) | (twins & near(1, 14)))).any():
         kept |= joining
     # Dots elsewhere on the page are dirt, and show how large the dirt on the drawing may be.
     close = (near(0.55, 12) & near(1.2, 0)) if is_stroke[main] else near(0, 30)
     dirt = area[~close & ~is_stroke & same_paper & (on_frame == 0)]
-    largest_speck = 1.5 * np.quantile(dirt, 0.9) if len(dirt) > 2 else 0
-    return kept | (
-        eligible & close & ~is_stroke & (area > largest_speck) & (level > 0.6 * level[main])
-    )
+    if len(dirt) > 2:
+        close &= area > 1.5 * np.quantile(dirt, 0.9)
+    if len(dirt) > 5 and is_stroke[main]:
+        close &= near(0.4, 3)
+    return kept | (eligible & close & ~is_stroke & (level > 0.6 * level[main]))
+
+
+def _punched_holes(pieces: _Pieces) -> np.ndarray:
+    """bool [P]: a row of discs of one size along an edge of the frame, as in a binder's pages."""
+    extent = (pieces.high - pieces.low).max(1)
+    pen = (2.5 * pieces.area / pieces.outline)[extent.argmax()]
+    is_round = pieces.area > np.where(pieces.on_frame, 0.3, 0.55) * extent**2
+    discs = is_round & (extent > 6) & (extent < extent.max() / 2)
+    punched = np.zeros_like(discs)
+    for across, along in (pieces.place.T, pieces.place.T[::-1]):
+        for row in (discs & (across < 0.16), discs & (across > 0.84)):
+            usual = _median(extent[row]) if row.any() else 1
+            row &= abs(np.log(extent / usual)) < 0.35
+            span = np.ptp(along[row]) if row.any() else 0
+            # The dots of a closely cropped Ö are in such a row too, but are few and fine.
+            punched |= row & ((row.sum() > 2 and span > 0.5) or (usual > 2.5 * pen and span > 0.2))
+    return punched
 
 
 def _is_ragged(drawing: np.ndarray) -> bool:
@@ -488,6 +608,11 @@ def _spread(values: np.ndarray, reach: int) -> np.ndarray:
 def _fill(levels: np.ndarray, reach: int) -> np.ndarray:
     """uint8 [...,H,W] with the dark marks painted over that a square of that reach cannot enter."""
     return ~_spread(~_spread(levels, reach), reach)
+
+
+def _between(inked: np.ndarray) -> np.ndarray:
+    """bool [H,W]: in each column, from its first true pixel to its last."""
+    return np.maximum.accumulate(inked) & np.maximum.accumulate(inked[::-1])[::-1]
 
 
 def _edges(levels: np.ndarray) -> np.ndarray:
