@@ -243,6 +243,11 @@ class BackboneOptions(Options):
         fields = {name: values[name] for name in ("width", "norm", "freeze") if name in values}
         return cls(part.name, **{n: x for n, x in fields.items() if n not in own}, own=own)
 
+    def activations(self, side: int) -> float:
+        """About how many values one image makes, or 0 if the backbone does not say."""
+        each = self.part.activations
+        return side**2 * (each(self.chosen) if callable(each) else each)
+
     def values(self) -> dict[str, Any]:
         return {name: x for name, x in asdict(self).items() if name != "own"} | self.own
 

@@ -62,7 +62,9 @@ def _fit(arguments: argparse.Namespace) -> None:
     out = _target(arguments)
     examples = examples_from_arguments(arguments, needed=True)
     with Runtime.pick(vars(arguments)).applied():
-        classifier = classifier_from_arguments(arguments)
+        images = len(examples.sources) if examples else 0
+        images += sum(len(find_queries([added])) for _, added in arguments.add)
+        classifier = classifier_from_arguments(arguments, more_images=images)
         replaced = header_of(out) if examples and is_classifier_file(out) else None
         if examples:
             is_new = not hasattr(classifier, "classes_")

@@ -32,6 +32,11 @@ def use_kernels(kernels: str) -> Iterator[None]:
         _kernels.reset(token)
 
 
+def do_without_kernels() -> None:
+    """Until the present `use_kernels` ends."""
+    _kernels.set("stock")
+
+
 def set_threads(count: int | None) -> None:
     """Threads for the kernels. None means one for each core that the process may use."""
     if count is not None and not 1 <= count <= MAX_THREADS:

@@ -67,7 +67,7 @@ def _predict(arguments: argparse.Namespace) -> int:
     queries = find_queries(arguments.images)
 
     with Runtime.pick(vars(arguments)).applied():
-        classifier = classifier_from_arguments(arguments, examples)
+        classifier = classifier_from_arguments(arguments, examples, more_images=len(queries))
         failures = _write_answers(classifier, queries, arguments)
     if arguments.csv:
         log.info("Wrote %d row(s) to %s.", len(queries), arguments.csv)

@@ -1,6 +1,6 @@
 """From images to answers, all from one fit and under one set of rules."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from few_shot.predict.familiarity import is_blank
 from few_shot.predict.fitted import Fit, Neighbour
 from few_shot.predict.rows import UNKNOWN, is_rejected
 from few_shot.predict.sources import Label
-from few_shot.predict.support import ImageReader, pixel_hash
+from few_shot.predict.support import pixel_hash
 
 _MOST_JOINT_VALUES = 1 << 24
 
@@ -57,7 +57,7 @@ class Judge(NamedTuple):
         self, sources: Iterable[ImageSource], explain: int = 0
     ) -> Iterator[tuple[Query, Answer] | FewShotError]:
         """Unless transductive, it holds one batch at a time."""
-        batches = self._batches(iter(sources))
+        batches = self._batches(sources)
         for batch in [_joined(batches)] if self.transductive else batches:
             good = [each for each in batch if isinstance(each, Query)]
             answers = self._answers(good, explain) if good else []
@@ -79,11 +79,11 @@ class Judge(NamedTuple):
             answers[index] = Answer(*answer[:2], rejected, score, near[:explain])
         return answers
 
-    def _batches(self, sources: Iterator[ImageSource]) -> Iterator[list[Query | FewShotError]]:
+    def _batches(self, sources: Iterable[ImageSource]) -> Iterator[list[Query | FewShotError]]:
         reader = self.fit.embedder.reader
         size = features.batch_size(reader.settings.size)
-        # Each image is read as it arrives: a camera may hand over the same buffer every time.
-        while batch := [_read(reader, source) for source in islice(sources, size)]:
+        images = map(_read, reader.each(sources))
+        while batch := list(islice(images, size)):
             queries: Iterable[Query] = ()
             if good := [image for image in batch if isinstance(image, np.ndarray)]:
                 found = features.extract(self.fit.learner, good)
@@ -109,8 +109,8 @@ def _joined(batches: Iterator[list[Any]]) -> list[Any]:
     return joined
 
 
-def _read(reader: ImageReader, source: ImageSource) -> np.ndarray | FewShotError:
+def _read(read: Callable[[], np.ndarray]) -> np.ndarray | FewShotError:
     try:
-        return reader.read(source)
+        return read()
     except FewShotError as error:
         return FewShotError(str(error))  # Without the traceback, which holds the decoded image.

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # What features depend on, or a head, and so what a classifier file has fixed.
 _MODEL_FLAGS = ("method", "bit_depth", "no_names", "tidy", "precision")
+# Activations that Paddle's own operations get through in two seconds. Compiling takes longer.
+_SMALL_JOB = 40_000_000
 
 
 def add_classifier_arguments(parser: cli.Parser) -> None:
@@ -67,14 +69,22 @@ def examples_from_arguments(arguments: argparse.Namespace, needed: bool = False)
 
 
 def classifier_from_arguments(
-    arguments: argparse.Namespace, examples: Labelled | None = None, dtype: str = "float32"
+    arguments: argparse.Namespace,
+    examples: Labelled | None = None,
+    dtype: str = "float32",
+    more_images: int | None = None,
 ) -> "Classifier":
-    """That of a classifier file; or one of MODEL, fitted to `examples` if there are any."""
+    """That of a classifier file; or one of MODEL, fitted to `examples` if there are any.
+
+    A command that knows how many `more_images` it will embed may be spared the kernels.
+    """
     from few_shot.predict.classifier import Classifier
 
     settings, path = settings_from_arguments(arguments), arguments.model
     if not is_classifier_file(path):
         classifier = Classifier(model_from_arguments(arguments, dtype), **settings)
+        if more_images is not None:
+            _spare_kernels(classifier, more_images + len(examples.sources if examples else ()))
         return classifier.fit(examples) if examples else classifier
     if examples:
         raise FewShotError(
@@ -89,4 +99,16 @@ def classifier_from_arguments(
             f"{path} is a classifier file, and {flag_name([*fixed, 'invert'][0])} cannot change "
             "it. Leave the flag out, or give it to `few-shot fit` with the model and the examples."
         )
+    if more_images is not None:
+        _spare_kernels(classifier, more_images)
     return classifier.set_params(**settings)
+
+
+def _spare_kernels(classifier: "Classifier", images: int) -> None:
+    """By the job's size and not by the cache, so that a command gives the same bits every time."""
+    from few_shot.ops.choice import do_without_kernels
+
+    card = classifier.model.card
+    work = images * getattr(card.options, "views", 1) * card.backbone.activations(card.images.size)
+    if 0 < work <= _SMALL_JOB and card.precision == "float32":
+        do_without_kernels()

@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count, islice
 from pathlib import Path, PurePath
 from typing import Any
@@ -24,6 +25,7 @@ from few_shot.datasets.decoding import (
 from few_shot.datasets.files import DataFile
 from few_shot.datasets.images import CropWatch, ImageSettings, normalise, prepare_pixels
 from few_shot.datasets.likeness import BLANK, complaint
+from few_shot.predict.ahead import ahead
 from few_shot.predict.familiarity import is_blank
 from few_shot.predict.names import as_text
 from few_shot.predict.sources import Label, Labelled
@@ -31,6 +33,7 @@ from few_shot.predict.sources import Label, Labelled
 log = logging.getLogger(__name__)
 
 _THUMBNAIL_SIDE = 128
+_LEAST_SIDE_AHEAD = 64  # Smaller images spend their time in Python, which threads cannot share.
 
 Extract = Callable[[list[np.ndarray]], np.ndarray]  # prepared images -> their features
 
@@ -61,6 +64,13 @@ class Example:
         return self.label, path.name, path.parts, self.number
 
 
+class _CropNote(CropWatch):
+    dropped = 0.0
+
+    def see(self, source: ImageSource, dropped: float) -> None:
+        self.dropped = dropped
+
+
 class ImageReader:
     """Warns once, since such images get confident wrong answers and no error."""
 
@@ -70,8 +80,22 @@ class ImageReader:
 
     def read(self, source: ImageSource) -> np.ndarray:
         """float32 [C,H,W]"""
-        pixels = prepare_pixels(source, self.settings, self.invert, self._crops)
-        image = normalise(pixels, self.settings)
+        return self._watched(lambda: self._prepared(source))
+
+    def each(self, sources: Iterable[ImageSource]) -> Iterator[Callable[[], np.ndarray]]:
+        """For each source, a call that stands for `read`. Make it before asking for the next."""
+        if self.settings.size < _LEAST_SIDE_AHEAD:
+            return (partial(self.read, source) for source in sources)
+        return (partial(self._watched, prepared) for prepared in ahead(self._prepared, sources))
+
+    def _prepared(self, source: ImageSource) -> tuple[ImageSource, np.ndarray, "_CropNote"]:
+        pixels = prepare_pixels(source, self.settings, self.invert, note := _CropNote())
+        return source, normalise(pixels, self.settings), note
+
+    def _watched(self, prepared: Callable[[], tuple]) -> np.ndarray:
+        """On the caller's thread, so that a warning names the first image that deserves it."""
+        source, image, note = prepared()
+        self._crops.see(source, note.dropped)
         if self._watching and (warning := complaint(image, self.settings, self.invert)):
             is_file = isinstance(source, FileSource)
             self._watching = is_file and warning == BLANK  # Each blank file is worth its name.
@@ -100,7 +124,7 @@ def make_examples(
 
     seen = list(read_each(progress(sources, "Opening"), look_at))
     new = [source for source, (key, _) in zip(sources, seen, strict=True) if key not in by_file]
-    embedded = _embedded(progress(new, "Embedding"), extract, reader, by_pixels)
+    embedded = _embedded(new, extract, reader, by_pixels)
     examples = []
     for index, (source, (file_hash, thumbnail)) in enumerate(zip(sources, seen, strict=True)):
         old = by_file.get(file_hash or "")
@@ -123,9 +147,9 @@ def after(earlier: Collection[Example], new: Iterable[Example]) -> list[Example]
     return placed
 
 
-def progress(items: Collection[Any], title: str) -> Iterable[Any]:
+def progress(items: Iterable[Any], title: str, total: int | None = None) -> Iterable[Any]:
     """With a bar, on a terminal and if it takes long."""
-    return tqdm(items, title, unit=" images", leave=False, disable=None, delay=2)
+    return tqdm(items, title, total, unit=" images", leave=False, disable=None, delay=2)
 
 
 def path_of(source: ImageSource) -> str | None:
@@ -139,13 +163,15 @@ def pixel_hash(image: np.ndarray) -> str:
 
 
 def _embedded(
-    sources: Iterable[ImageSource],
+    sources: Sequence[ImageSource],
     extract: Extract,
     reader: ImageReader,
     known: Mapping[str, np.ndarray],
 ) -> Iterator[tuple[str, bool, np.ndarray]]:
     """For each image, the last three fields of its Example."""
-    images = read_each(sources, reader.read)
+    images = read_each(
+        progress(reader.each(sources), "Embedding", len(sources)), lambda read: read()
+    )
     while batch := list(islice(images, features.batch_size(reader.settings.size))):
         keys = [*map(pixel_hash, batch)]
         new = [image for image, key in zip(batch, keys, strict=True) if key not in known]

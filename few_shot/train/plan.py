@@ -101,8 +101,7 @@ def require_room(plan: Plan, image_size: int) -> None:
     if backbone.freeze and not options.distortion:
         return  # It sees one image at a time.
     images = options.meta_batch_size // options.shards * options.train_shape.size
-    each = backbone.part.activations
-    values = images * image_size**2 * (each(backbone.chosen) if callable(each) else each)
+    values = images * backbone.activations(image_size)
     if values > MAX_ACTIVATIONS:
         width = "--width, " if hasattr(backbone.chosen, "width") else ""
         raise FewShotError(

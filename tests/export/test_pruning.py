@@ -1,4 +1,4 @@
-from few_shot.export.onnx_format import _drop_unused
+from few_shot.export.onnx_format import drop_unused
 
 
 def test_pruning_keeps_a_deep_chain_and_what_a_branch_reads(onnx_extra):
@@ -13,6 +13,6 @@ def test_pruning_keeps_a_deep_chain_and_what_a_branch_reads(onnx_extra):
     choice = helper.make_node("If", ["flag"], ["y"], then_branch=branch, else_branch=branch)
     spare = helper.make_node("Add", ["x5", "spare"], ["unread"])
     graph = graph_of([*chain, spare, choice], "y", ["spare", "bias", "flag"])
-    _drop_unused(graph)
+    drop_unused(graph)
     assert list(graph.node) == [*chain, choice]
     assert [each.name for each in graph.initializer] == ["bias", "flag"]
