@@ -251,7 +251,9 @@ def _strength(ink: np.ndarray) -> tuple[float, float]:
     weighted = ink * _centrality(ink.shape) / 6
     rim = min(ink.shape) // 11  # A sliver of the table may show there, far darker than a pencil.
     weighted[rim : -rim or None, rim : -rim or None] *= 6
-    strongest = ink[weighted >= _nth_largest(weighted, max(ink.shape) // 4)]
+    strongest = ink[
+        weighted >= max(_nth_largest(weighted, max(ink.shape) // 4), weighted.max() / 20)
+    ]
     strength = _median(strongest)
     usual = min(_median(_middle(ink)[::2, ::2]), _median(ink[::3, ::3]))
     return strength, 3 * min(usual, strength / 4, _MOST_GRAIN)
@@ -463,7 +465,8 @@ def _belonging(pieces: _Pieces) -> np.ndarray:
     kept = np.arange(len(area)) == main
     if not is_stroke[main] and np.count_nonzero(area > area[main] / 3) > _MOST_DOTS:
         return np.zeros_like(kept)  # The page has only dust, or printed dots.
-    if on_frame[main] > 0.3 * outline[main] and abs(place[main] - 0.5).max() > 0.4:
+    is_at_edge = abs(place[main] - 0.5).max() > 0.4
+    if is_at_edge and on_frame[main] > 0.3 * outline[main]:
         return np.zeros_like(kept)  # There is only the edge of the page.
     eligible &= ~punched | punched[main]
 
@@ -475,7 +478,7 @@ def _belonging(pieces: _Pieces) -> np.ndarray:
     # A mark on another surface is on the table, unless a shadow's edge cuts through the drawing.
     eligible &= same_paper | (same_pen & near(0.5, 6))
     strokes, twins = eligible & is_stroke, same_pen & same_paper
-    twins &= (on_frame == 0) | (on_frame[main] > 0)
+    twins &= (on_frame == 0) | (on_frame[main] > 0) | is_at_edge
     while (joining := strokes & ~kept & (near(0.5, 0) | (twins & near(1, 14)))).any():
         kept |= joining
     # Dots elsewhere on the page are dirt, and show how large the dirt on the drawing may be.
