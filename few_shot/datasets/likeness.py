@@ -49,8 +49,12 @@ def _fault(page: np.ndarray) -> str | None:
         return "it is blank"
     if np.quantile(page, 0.45) < 0.93 and np.mean((page > 0.25) & (page < 0.93)) > 0.35:
         return "its paper is shaded or ruled"
+    if (np.concatenate([*page[[0, -1]], *page.T[[0, -1]]]) < 0.93).mean() > 0.2:
+        return "shade, lines or ink reach the edges of its frame"
+    if (page < 0.5).mean() > 0.25:
+        return "its strokes are very bold"
     low, high = ink.min(0) / page.shape, (ink.max(0) + 1) / page.shape
-    if (high - low).max() < 0.27:
+    if (high - low).max() < 0.24:
         return "the drawing is small in its frame"
     if abs(low + high - 1).max() > 0.5:
         return "the drawing is far from the centre"
