@@ -62,6 +62,13 @@ def test_missing_archives_are_downloaded_once(mirror, tmp_path, monkeypatch):
     assert main(["--data", str(tmp_path / "other")]) == 0
 
 
+def test_lakes_runs_are_downloaded_on_request(mirror, small_omniglot, tmp_path):
+    (small_omniglot / "Omniglot_Raw/all_runs.zip").write_bytes(b"runs")
+    download.SHA256["all_runs.zip"] = hashlib.sha256(b"runs").hexdigest()
+    assert main(["--data", str(tmp_path / "new"), "--mirror", mirror, "--no-tree", "--runs"]) == 0
+    assert (tmp_path / "new/Omniglot_Raw/all_runs.zip").read_bytes() == b"runs"
+
+
 @pytest.mark.parametrize(("path", "cause"), [("", "SHA256"), ("/nothing-here", "404")])
 def test_a_failed_download_leaves_no_file(mirror, small_omniglot, tmp_path, capsys, path, cause):
     (small_omniglot / "Omniglot_Raw" / "images_background.zip").write_text("a login page")

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from benchmarks.photographs import photograph
 from few_shot.checkpoints import Card, Model
-from few_shot.datasets import ImageSettings, prepare_image
+from few_shot.datasets import ImageSettings, draw_glyph, prepare_image
 from few_shot.datasets.files import list_images
 from few_shot.datasets.images import STYLES
 from few_shot.export.__main__ import main
@@ -107,6 +108,24 @@ def test_the_example_prepares_images_as_the_package_does(
     Image.fromarray(noise[..., 0] / np.float32(255)).save(tmp_path / "float.tif")
     prepare, settings = example("deploy_onnxruntime").prepare, ImageSettings(style, 20, channels)
     assert_prepared_alike(prepare, list_images(tmp_path), settings, invert)
+
+
+@pytest.mark.parametrize("invert", [False, True])
+def test_the_example_tidies_as_the_package_does(invert, example, tmp_path):
+    rng = np.random.default_rng(0)
+    for kind in "ruled", "chalk", "canvas":
+        (tmp_path / f"{kind}.png").write_bytes(photograph(draw_glyph(1, 0), rng, kind))
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    draw_glyph(2, 0, 200).convert("CMYK").save(tmp_path / "turned.jpg", exif=turned)
+    Image.fromarray(np.asarray(draw_glyph(3, 0), np.uint16) * 201).save(tmp_path / "deep.png")
+    prepare, settings = example("deploy_onnxruntime").prepare, ImageSettings(draft=True, tidy=True)
+    assert_prepared_alike(prepare, list_images(tmp_path), settings, invert)
+
+
+def test_the_examples_tidying_needs_no_package():
+    script = EXAMPLES / "tidying.py"
+    subprocess.run([sys.executable, "-B", "-c", WITHOUT, "few_shot paddle", script], check=True)
 
 
 def test_the_example_follows_the_cards_depth_and_draft(example, tmp_path):
