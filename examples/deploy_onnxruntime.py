@@ -8,7 +8,7 @@ An episode graph holds no classes, so it takes its examples here:
     few-shot export MODEL --out episode.onnx
     python deploy_onnxruntime.py episode.onnx a.png b.jpg --support examples/
 
-A model that tidies drawings also needs tidying.py, from this folder, beside this file.
+A model that tidies drawings also needs a copy of few_shot/datasets/tidying.py beside this file.
 """
 
 import argparse
