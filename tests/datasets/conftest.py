@@ -9,7 +9,7 @@ from tests.datasets import miniature
 def no_official_url(monkeypatch):
     """A test that forgets its mirror fails before any connection is made."""
     monkeypatch.setattr(download, "OFFICIAL_URL", "unreachable://in-tests")
-    monkeypatch.setattr(download, "_ELSEWHERE", {})
+    monkeypatch.setitem(download._ELSEWHERE, "all_runs.zip", "unreachable://in-tests")
 
 
 @pytest.fixture
