@@ -1,4 +1,4 @@
-"""How well `few-shot predict --reject P` finds images of a class that it has no examples of.
+"""How well `--reject P` and `--unknown` find images of a class that has no examples.
 
 Each episode has examples of some classes, and asks about those and about one class more.
 """
@@ -9,6 +9,7 @@ import sys
 import numpy as np
 from sklearn.metrics import roc_auc_score
 from tqdm import tqdm
+from unknown import familiarities, fit_of
 
 from few_shot import FewShotError, cli
 from few_shot.checkpoints import Model
@@ -18,13 +19,17 @@ from few_shot.core.drawing import EpisodeDrawer, EpisodeShape
 from few_shot.core.runtime import Runtime
 from few_shot.datasets import ClassSet, load_splits
 from few_shot.metrics import half_width_95
-from few_shot.predict.rows import is_rejected
+from few_shot.predict.fitted import Embedder
+from few_shot.predict.rows import UNKNOWN_RATE, is_rejected
 
 THRESHOLDS = [0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999]
 
 
-def answers(model: Model, classes: ClassSet, arguments: argparse.Namespace) -> np.ndarray:
-    """Probabilities [episodes, ways + 1, queries, ways]. The last class is the unseen one."""
+def answers(model: Model, classes: ClassSet, arguments: argparse.Namespace) -> list[np.ndarray]:
+    """Probabilities [episodes, ways + 1, queries, ways], and whether --unknown turns each away.
+
+    The last class is the unseen one.
+    """
     n, k, q = arguments.shots, arguments.ways, arguments.queries
     drawer = EpisodeDrawer(classes.counts, EpisodeShape(n, k + 1, q), names=classes.names)
     episodes = drawer.draw(np.random.default_rng(arguments.seed), arguments.episodes)
@@ -32,12 +37,12 @@ def answers(model: Model, classes: ClassSet, arguments: argparse.Namespace) -> n
     found = features.extract(
         model.learner, map(classes.images, tqdm(used, leave=False, disable=None))
     )
-    labels = np.eye(k, dtype=np.float32).repeat(n, axis=0)
-    each = []
+    embedder, each, far = Embedder(model, invert=False), [], []
     for rows in np.searchsorted(used, episodes):
-        state = features.adapt(model.learner, found[rows[: k * n]], labels)
-        each.append(features.answers(model.learner, state, found[rows[(k + 1) * n :]]))
-    return np.reshape(each, (-1, k + 1, q, k))
+        fit = fit_of(embedder, found[rows[: k * n]], np.arange(k).repeat(n))
+        each.append(fit.probabilities(queries := found[rows[(k + 1) * n :]]))
+        far.append(familiarities(fit, queries) < fit.threshold(UNKNOWN_RATE))
+    return [np.reshape(each, (-1, k + 1, q, k)), np.reshape(far, (-1, k + 1, q))]
 
 
 def percent(hits: np.ndarray) -> str:
@@ -46,8 +51,8 @@ def percent(hits: np.ndarray) -> str:
     return f"{100 * shares.mean():.1f} +/- {100 * half_width_95(shares):.1f}"
 
 
-def report(probabilities: np.ndarray, thresholds: list[float]) -> None:
-    known, unseen = probabilities[:, :-1], probabilities[:, -1]
+def report(probabilities: np.ndarray, far: np.ndarray, thresholds: list[float]) -> None:
+    known = probabilities[:, :-1]
     right = known.argmax(-1) == np.arange(known.shape[1])[:, None]
     is_known = np.ones(probabilities.shape[:-1], bool)
     is_known[:, -1] = False
@@ -56,9 +61,10 @@ def report(probabilities: np.ndarray, thresholds: list[float]) -> None:
     print(f"Accuracy without --reject: {percent(right)} %. Area under the ROC curve: {area:.3f}.\n")
     print("| P | Unseen called unknown, % | Known called unknown, % | Known labelled wrongly, % |")
     print("|---|---|---|---|")
-    for threshold in thresholds:
-        found, lost = is_rejected(unseen, threshold), is_rejected(known, threshold)
-        print(f"| {threshold:g} | {percent(found)} | {percent(lost)} | {percent(~lost & ~right)} |")
+    rules = {f"{each:g}": is_rejected(probabilities, each) for each in thresholds}
+    for rule, rejected in (rules | {"--unknown": far}).items():
+        found, lost = rejected[:, -1], rejected[:, :-1]
+        print(f"| {rule} | {percent(found)} | {percent(lost)} | {percent(~lost & ~right)} |")
 
 
 def measure(arguments: argparse.Namespace) -> None:
@@ -71,14 +77,14 @@ def measure(arguments: argparse.Namespace) -> None:
         classes = splits.part(arguments.part, rotate=False)
         if set(card.trained_on) & set(classes.origins):
             raise FewShotError("The model was trained on these classes. Give another --dataset.")
-        probabilities = answers(model, classes, arguments)
+        probabilities, far = answers(model, classes, arguments)
     print(
         f"{arguments.model} ({card.method}) on {dataset}, {splits.split} split, {arguments.part} "
         f"classes: {arguments.ways}-way {arguments.shots}-shot and one unseen class, "
         f"{arguments.queries} queries a class, {arguments.episodes} episodes, "
         f"seed {arguments.seed}."
     )
-    report(probabilities, arguments.thresholds)
+    report(probabilities, far, arguments.thresholds)
 
 
 def main() -> int:
