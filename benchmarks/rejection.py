@@ -88,7 +88,8 @@ def measure(arguments: argparse.Namespace) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser = cli.Parser("rejection", __doc__, None)
+    parser.prog = "rejection.py"
     parser.add_argument("--dataset", help="a name, folder or zip (default: the model's own)")
     parser.add_argument("--part", choices=("test", "val"), default="test")
     for flag, default in {"ways": 5, "shots": 5, "queries": 5, "episodes": 600, "seed": 0}.items():

@@ -20,7 +20,7 @@ from few_shot.predict.fitted import Embedder, Fit
 from few_shot.predict.rows import UNKNOWN_RATE
 from few_shot.predict.support import Example
 
-# Sets that share classes, so that one's images are not all foreign to the other.
+# Two parts of one set, so that neither counts as another set for the other.
 _KIN = {"flowers-val", "flowers-test"}
 
 

@@ -81,7 +81,7 @@ class Classifier:
         of known images are. With `transductive`, the images of one call inform each other.
         """
         check_threshold(reject)
-        self.model = model  # type: ignore[assignment]
+        self.model = model
         self.invert, self.reject, self.transductive = invert, reject, transductive
         self.unknown, self.unknown_rate = unknown, unknown_rate
         self._fit: Fit | None = None
@@ -265,7 +265,7 @@ class Classifier:
     def load(cls, path: str | os.PathLike[str]) -> "Classifier":
         """Open what `save` or `few-shot fit` wrote."""
         fit, settings = read_fit(path)
-        classifier = cls(fit.embedder.model, **{name: settings.get(name) for name in _SETTINGS})
+        classifier = cls(fit.embedder.model, **{name: settings[name] for name in _SETTINGS})
         classifier._fit = fit
         return classifier
 

@@ -57,7 +57,7 @@ class Embedder:
     def signature(self) -> str:
         """The same for two embedders only if they give an image the same features."""
         learner, card, kind = self.learner, self.model.card, type(self.learner)
-        facts = [self.backbone_hash, asdict(card.backbone), card.images.to_json()]
+        facts: list[Any] = [self.backbone_hash, asdict(card.backbone), card.images.to_json()]
         facts += [bool(self.reader.invert), learner.takes_features, learner.wants_map]
         facts += [self.entry["dtype"], card.precision]
         if (kind.embed, kind.features_of) != (Learner.embed, Learner.features_of):

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from few_shot import cli
-from few_shot.checkpoints.container import is_classifier_file
+from few_shot.checkpoints.container import header_of, is_classifier_file
 from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
 from few_shot.errors import FewShotError
 from few_shot.options import flag_name
@@ -93,12 +93,14 @@ def classifier_from_arguments(
         )
     fixed = [name for name in _MODEL_FLAGS if vars(arguments).get(name) not in (None, False)]
     fixed += [*arguments.own, *["dtype"] * (dtype != "float32")]
-    classifier = None if fixed else Classifier.load(path)
-    if classifier is None or (arguments.invert and not classifier.invert):
+    if arguments.invert and not header_of(path)["settings"]["invert"]:
+        fixed.append("invert")
+    if fixed:
         raise FewShotError(
-            f"{path} is a classifier file, and {flag_name([*fixed, 'invert'][0])} cannot change "
+            f"{path} is a classifier file, and {flag_name(fixed[0])} cannot change "
             "it. Leave the flag out, or give it to `few-shot fit` with the model and the examples."
         )
+    classifier = Classifier.load(path)
     if more_images is not None:
         _spare_kernels(classifier, more_images)
     return classifier.set_params(**settings)

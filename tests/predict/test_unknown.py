@@ -9,7 +9,7 @@ from PIL import Image
 from few_shot import FewShotError
 from few_shot.checkpoints import load_model
 from few_shot.checkpoints.packing import backbone_hash
-from few_shot.checkpoints.published import published_models
+from few_shot.checkpoints.published import pretrained_backbones, published_models
 from few_shot.datasets import ImageSettings, draw_glyph
 from few_shot.predict import Classifier
 from few_shot.predict.familiarity import own_threshold, published_yardsticks
@@ -76,6 +76,7 @@ def test_familiarity_is_each_images_own(method, support, queries):
 def test_every_published_model_brings_a_threshold():
     """Or else run benchmarks/thresholds.py."""
     entries = published_yardsticks()
+    assert set(entries) == {*published_models(), *pretrained_backbones()}
     for name in published_models():
         assert entries[name]["sha256"] == backbone_hash(load_model(name)), name
 
