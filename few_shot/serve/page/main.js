@@ -17,7 +17,10 @@ function draw() {
 }
 
 onChange(draw);
-addEventListener("hashchange", draw);
+addEventListener("hashchange", () => {
+  draw();
+  scrollTo(0, 0);
+});
 addEventListener("focus", () => store.info && refresh().catch(() => {})); // Others may have edited.
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();

@@ -10,6 +10,8 @@ export const store = {
   epoch: 0, // counts the changes seen; the server's revision starts anew when it does
 };
 
+const HUES = [275, 50, 155, 235, 5, 320, 125, 195];
+
 const listeners = [];
 const hues = new Map();
 let asked = 0;
@@ -51,9 +53,9 @@ export function labels() {
 
 export const examplesOf = (label) => [...store.examples.values()].filter((each) => each.label === label);
 
-/** The golden angle keeps any number of classes apart. */
+/** Past the chosen hues, the golden angle keeps any number of classes apart. */
 export function hueOf(label) {
-  if (!hues.has(String(label))) hues.set(String(label), (265 + 137.5 * hues.size) % 360);
+  if (!hues.has(String(label))) hues.set(String(label), HUES[hues.size] ?? (137.5 * hues.size) % 360);
   return hues.get(String(label));
 }
 

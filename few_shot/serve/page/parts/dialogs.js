@@ -41,7 +41,7 @@ export function form(submit, ...children) {
 }
 
 export function askSecret(title, help) {
-  const input = h("input", { type: "password", required: true, autofocus: true, "aria-label": title });
+  const input = h("input", { type: "password", autocomplete: "current-password", required: true, autofocus: true, "aria-label": title });
   const go = button(t.go, null, { look: "primary", type: "submit" });
   const content = (answer) => [h("p", {}, help), form(() => answer(input.value), input, go)];
   return dialog(title, content, { closable: false });

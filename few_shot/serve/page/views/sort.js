@@ -66,7 +66,7 @@ function group(label, entries) {
     id,
     name: image.path,
     picture: () => h("img", { src: row.thumbnail, alt: "", draggable: "false" }),
-    badge: correction ? t.corrected : label === UNKNOWN ? null : percent(row.probability),
+    badge: correction ? t.corrected : label === UNKNOWN ? `${row.closest}?` : percent(row.probability),
     look: correction ? "corrected" : row.probability < DOUBTFUL ? "doubtful" : null,
   }));
   const name = label === UNKNOWN ? t.unknown : label;

@@ -14,7 +14,7 @@ import { t } from "../words/index.js";
 import { isShown, notReady } from "./frame.js";
 import { sortImages } from "./sort.js";
 
-const TOP = 4;
+const TOP = 3;
 const MOST_CHIPS = 8;
 const FRAME_PAUSE = 250;
 

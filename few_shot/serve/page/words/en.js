@@ -45,7 +45,7 @@ export default {
   cameraRefused: "The camera is blocked. Allow it for this page in the browser's address bar.",
   noCamera: "No camera could be opened. Connect one, or close the program that is using it.",
   noImages: "There are no images in that.",
-  passedOver: (n) => `Passed over ${count(n, "file")} of other kinds.`,
+  passedOver: (n) => `Passed over ${count(n, "file that is not an image", "files that are not images")}.`,
   tooLarge: (name, most) => `${name} is larger than ${most} MiB. Resize it first.`,
   gone: (name) => `${name} was moved or changed. Choose it again.`,
   unreadable: (n) => `${count(n, "image")} could not be read`,
