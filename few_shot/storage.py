@@ -25,6 +25,7 @@ def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(target)
+        _sync_folder(target.parent)
     except OSError as error:
         raise FewShotError(
             f"Cannot write {target}: {error.strerror or error}. "
@@ -33,6 +34,16 @@ def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    """Or a power cut could undo the renaming. Windows has no way to ask for it."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def require_writable(target: str | os.PathLike[str]) -> None:

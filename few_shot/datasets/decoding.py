@@ -118,7 +118,7 @@ def decode_image(
 def count_pixels(file: IO[bytes]) -> int:
     """From the header alone. 0 for a file that `decode_image` will refuse at its header."""
     try:
-        image = _identify(file)
+        image = _header(file)
     except Exception:  # As there, a dozen types.
         return 0
     return image.width * image.height
@@ -230,6 +230,10 @@ def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
 
     Pillow's is below some cameras', and is a global that belongs to the host program.
     """
+    return _within_limit(_header(file))
+
+
+def _header(file: IO[bytes]) -> ImageFile.ImageFile:
     file.seek(0)
     start = file.read(16)
     for name in _FORMATS:
@@ -237,10 +241,10 @@ def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
         if not accepts or accepts(start) is True:
             with suppress(SyntaxError, IndexError, TypeError, struct.error):
                 file.seek(0)
-                return _within_limit(reader(file, ""))
+                return reader(file, "")
     if _HEIC.match(start):
         file.seek(0)
-        return _within_limit(import_extra("pillow_heif", "heic", "HEIC").HeifImageFile(file))
+        return import_extra("pillow_heif", "heic", "HEIC").HeifImageFile(file)
     raise UnidentifiedImageError("it is damaged, or not an image")
 
 

@@ -38,7 +38,7 @@ def reading_routes(gallery: Gallery, access: Access, plugins: Sequence[str]) -> 
         thumbnails: Annotated[bool, Query(description="Give a small copy of each.")] = False,
     ) -> Response:
         """A row for each image, in order. One that cannot be read has an `error` in its row."""
-        uploads = admit(images)
+        uploads = await admit(images)
         revision, answers = await batcher.answer(uploads, NEAREST * explain)
         rows = [
             Row.from_answer(upload.name, answer, top or 1).to_json(bool(top))
@@ -108,7 +108,7 @@ def editing_routes(gallery: Gallery) -> APIRouter:
     @routes.post("/examples", response_model=list[schemas.Addition])
     async def add_examples(label: Annotated[str, Form()], images: list[UploadFile]) -> Response:
         """Add images to a class, which may be new. Each gets a row, as in POST /predict."""
-        rows, revision = await edit(gallery.add, label, admit(images))
+        rows, revision = await edit(gallery.add, label, await admit(images))
         return JSONResponse(rows, headers=_stamp(revision))
 
     @routes.post("/examples/relabel", response_model=schemas.Edited)

@@ -1,5 +1,6 @@
 """The images of a request, held to the limits before any is decoded."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import IO, NamedTuple
 
@@ -16,11 +17,15 @@ class Upload(NamedTuple):
     error: str | None = None
 
 
-def admit(files: Sequence[UploadFile]) -> list[Upload]:
+async def admit(files: Sequence[UploadFile]) -> list[Upload]:
     if len(files) > limits.MAX_IMAGES:
         raise Refusal(
             413, f"A request holds at most {limits.MAX_IMAGES} images. Send them in several."
         )
+    return await asyncio.to_thread(_measured, files)  # A header can be slow to read.
+
+
+def _measured(files: Sequence[UploadFile]) -> list[Upload]:
     uploads, total = [], 0
     for each in files:
         name = (each.filename or "image")[-limits.MAX_NAME_LENGTH :]

@@ -1,6 +1,7 @@
 import asyncio
 import io
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from few_shot.__main__ import main
 from few_shot.datasets import draw_glyph
 from few_shot.errors import FewShotError
 from few_shot.predict import Classifier, leave_one_out
+from tests.pages import text_of
 from tests.serve.samples import MODEL, add, drawing, predict
 
 QUERIES = {f"{character}.png": drawing(character, 9) for character in (0, 1, 2, 40)}
@@ -141,10 +143,6 @@ def test_the_downloaded_graph_gives_the_same_answers(client, fitted):
 
 
 def test_the_description_has_the_routes_that_the_manual_has(client):
-    import re
-
-    from tests.pages import text_of
-
     paths = client.get("/openapi.json").json()["paths"]
     routes = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
     assert routes == set(re.findall(r"^\| `((?:GET|POST) \S+)`", text_of("docs/serve.md"), re.M))
