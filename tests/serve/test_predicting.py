@@ -22,6 +22,7 @@ QUERIES = {f"{character}.png": drawing(character, 9) for character in (0, 1, 2, 
 @pytest.mark.parametrize("whole", [False, True])
 def test_rows_are_those_of_predict(serve, fitted, support, tmp_path, monkeypatch, capsys, whole):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("few_shot.predict.flags._SMALL_JOB", 0)  # Both then use the kernels.
     images = {"cut.png": QUERIES["0.png"][:90], **QUERIES, "文本.png": b"text", "void.png": b""}
     for name, content in images.items():
         (tmp_path / name).write_bytes(content)
