@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 import paddle
 from paddle import Tensor, nn
 
@@ -15,8 +16,9 @@ from few_shot.core.recipes import Occasion
 from few_shot.core.registry import BACKBONES, register_method
 from few_shot.errors import FewShotError
 from few_shot.ops.adaptation import inner_steps
-from few_shot.ops.losses import cross_entropy, summed_cross_entropy
+from few_shot.ops.losses import balanced, cross_entropy, summed_cross_entropy
 from few_shot.ops.stock import Moments, Statistics
+from few_shot.ops.tensors import to_tensor
 from few_shot.options import Options, option
 from few_shot.settings import MAX_STEPS, MAX_WAYS
 
@@ -36,6 +38,8 @@ _REFERENCE_FROM_20_WAYS = {
     "meta_batch_size": 16,
     "val_episodes": 160,
 }
+# A photo has 25 times a drawing's features, and a step at the drawings' rate overshoots as much.
+_GENTLE_RATE = 0.01
 _TUNED = {
     "order": 2,
     "inner_train_steps": 2,
@@ -98,10 +102,10 @@ class MAML(Learner):
     @classmethod
     def training_defaults(cls, occasion: Occasion) -> dict[str, Any]:
         many = occasion.recipe == "reference" and occasion.given.get("k", 0) >= 20
-        gentle = {"meta_batch_size": 2, "inner_lr": 0.01} if occasion.fine_tuning else {}
-        return (
-            super().training_defaults(occasion) | (_REFERENCE_FROM_20_WAYS if many else {}) | gentle
-        )
+        values = super().training_defaults(occasion) | (_REFERENCE_FROM_20_WAYS if many else {})
+        if occasion.photos or occasion.fine_tuning:
+            values["inner_lr"] = _GENTLE_RATE
+        return values | ({"meta_batch_size": 2} if occasion.fine_tuning else {})
 
     def require_ways(self, ways: int) -> None:
         if ways > self.options.k:
@@ -118,6 +122,7 @@ class MAML(Learner):
 
     def summarise(self, features: Tensor, labels: Tensor) -> State:
         """One task. Where the backbone adapts, the "features" are images, here and in `score`."""
+        features, labels = self._evened(features, labels)
         *_, weights = self._adapted(features[None], labels[None])
         weights = [weight[0] for weight in weights]
         state = {f"weight{index}": weight for index, weight in enumerate(weights)}
@@ -136,8 +141,13 @@ class MAML(Learner):
 
     def forward(self, episode: Episode) -> Tensor:
         episode = self._as_inputs(episode)
-        *_, weights = self._adapted(episode.support, episode.support_labels)
-        return self._query_logits(episode, weights)
+        if self.training or not self._normalises or _repeats(episode.support_labels).max() == 1:
+            return self._logits(episode)
+        logits = []
+        for support, labels, query in zip(*(x.unbind() for x in episode[:3]), strict=True):
+            support, labels = self._evened(support, labels)
+            logits.append(self._logits(Episode(support[None], labels[None], query[None], None)))
+        return paddle.concat(logits)
 
     def loss(self, episode: Episode) -> tuple[Tensor, Tensor]:
         if not (self.training and self.options.step_losses):
@@ -147,6 +157,17 @@ class MAML(Learner):
         logits = [self._query_logits(episode, weights) for weights in steps]
         losses = [cross_entropy(each, episode.query_labels) for each in logits]
         return paddle.stack(losses).mean(), logits[-1]
+
+    def _logits(self, episode: Episode) -> Tensor:
+        *_, weights = self._adapted(episode.support, episode.support_labels)
+        return self._query_logits(episode, weights)
+
+    def _evened(self, support: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """One task, with the small classes' images repeated: they count in BatchNorm too."""
+        if not self._normalises:
+            return support, labels
+        order = to_tensor(np.arange(len(labels)).repeat(_repeats(labels)))
+        return support.index_select(order), labels.index_select(order)
 
     def _backbone_weights(self) -> list[Tensor]:
         return [] if self.encoder.frozen else self.encoder.adaptable_weights()
@@ -182,7 +203,7 @@ class MAML(Learner):
         # With fewer classes than the head has, its spare outputs take no part.
         head = [p if ways == options.k else p[..., :ways] for p in self.logits.parameters()]
         weights = [*self._backbone_weights(), *head]
-        labels = labels.astype(head[0].dtype)
+        labels = balanced(labels.astype(head[0].dtype))
         track, order = self.training, options.order if self.training else 1
         # Counting the images spares stock Paddle's BatchNorm, whose second derivative is very slow.
         statistics = support.shape[1] if order == 2 else None
@@ -208,3 +229,10 @@ class MAML(Learner):
         shots = episode.support.shape[1]
         images = paddle.concat([episode.support, episode.query], axis=1)
         return self._run(images, weights, shots)[0][:, shots:]
+
+
+def _repeats(labels: Tensor) -> np.ndarray:
+    """One-hot [..., S, K] -> how often [..., S] to take each example, for classes of like sizes."""
+    one_hot = labels.numpy()
+    counts = (one_hot * one_hot.sum(-2, keepdims=True)).sum(-1)
+    return np.rint(counts.max(-1, keepdims=True) / counts).astype(np.int64)

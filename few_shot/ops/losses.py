@@ -17,3 +17,9 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
 def summed_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """Logits and one-hot labels [T,N,K] -> each task's mean loss, summed. Twice differentiable."""
     return (log_softmax(logits) * labels).sum() * (-1 / logits.shape[1])
+
+
+def balanced(labels: Tensor) -> Tensor:
+    """One-hot labels [..., N, K], weighted so that each class has the same total."""
+    counts = labels.sum(-2, keepdim=True)
+    return labels * (counts.mean(-1, keepdim=True) / counts.clip(min=1))

@@ -58,11 +58,16 @@ class MAMLTwin(Twin):
         self.network.train()  # MAML normalises by the batch outside training too.
         for support, labels, query, _ in zip(*tasks, strict=True):
             weights = {name: self.network.get_parameter(name) for name in self.adapted_names}
-            ways, logits = len(labels.unique()), []
+            if not training and any(isinstance(x, nn.BatchNorm2d) for x in self.network.modules()):
+                shots = labels.bincount()[labels]
+                repeats = (shots.max() / shots).round().long()
+                support, labels = (x.repeat_interleave(repeats, 0) for x in (support, labels))
+            counts, logits = labels.bincount(), []
+            ways = len(counts)
             for step in range(steps):
                 with torch.enable_grad():
                     outputs, buffers = self._run(weights, support)
-                    loss = F.cross_entropy(outputs[:, :ways], labels)
+                    loss = F.cross_entropy(outputs[:, :ways], labels, 1 / counts.to(outputs))
                     weights = self._descend(weights, loss, training and options.order == 2)
                 if step == 0:
                     statistics.append(buffers)
