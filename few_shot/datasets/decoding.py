@@ -201,6 +201,8 @@ def _from_file(file: IO[bytes], depth: _Depth, least_side: int | None) -> Image.
     image = _identify(file)
     if least_side and image.format in ("JPEG", "MPO"):
         image.draft(None, (least_side, least_side))
+    if image.format == "PPM" and image.tile[0].codec_name == "ppm":
+        return _from_netpbm(image, file, depth)
     if not any(_DEEP_COLOUR.search(str(tile.args)) for tile in image.tile):
         return _upright(image)
     # Of 16-bit colour, Pillow keeps the high bytes. In the other byte order it keeps the low ones.
@@ -215,6 +217,20 @@ def _from_file(file: IO[bytes], depth: _Depth, least_side: int | None) -> Image.
     # An alpha channel may have the camera's depth, or all 16 bits.
     alpha = values[..., 3:].clip(max=2**depth.bits - 1) >> (depth.bits - 8)
     return Image.fromarray(np.dstack([colour, alpha.astype(np.uint8)]))
+
+
+def _from_netpbm(image: ImageFile.ImageFile, file: IO[bytes], depth: _Depth) -> Image.Image:
+    """Pillow stretches these from the maximum in their header, and brings colour to 8 bits."""
+    _, _, offset, arguments = image.tile[0]
+    if arguments != ("RGB", 2**FULL_DEPTH - 1):
+        depth.bits = FULL_DEPTH
+        return _upright(image)
+    file.seek(offset)
+    values = np.frombuffer(file.read(6 * image.width * image.height), ">u2")
+    if depth.bits < FULL_DEPTH:
+        return Image.fromarray(depth.to_bytes(values.reshape(image.height, image.width, 3)))
+    depth.check(int(values.max()))
+    return _upright(image)
 
 
 def _in_other_byte_order(arguments: Any) -> Any:

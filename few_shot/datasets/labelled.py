@@ -30,7 +30,8 @@ Parts = dict[str, Classes]
 _SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 _ABOUT_LABELS = re.compile("label|class", re.IGNORECASE)
 _LABEL_LIST = re.compile(r"(.*label_list|labels?|classes|class_?names)\.txt", re.IGNORECASE)
-_NO_ANSWER = frozenset({"unknown", "n/a", "#n/a", "na", "nan", "null", "?", "-"})
+# What people write for "no label", and a spreadsheet's errors, such as #REF!.
+_NO_ANSWER = re.compile(r"unknown|#?n/?a|nan|null|\?|-|#[a-z/0]+[!?]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def _warn_of_lookalikes(names: Iterable[str]) -> None:
     alike = defaultdict(list)
     for name in names:
         words = unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()
-        plain = "".join(filter(str.isprintable, " ".join(words)))
+        plain = "".join(filter(str.isprintable, " ".join(words))).rstrip(".,;。")
         alike[re.sub(r"^0*(\d+)(\.0)?$", r"\1", plain)].append(name)
     for group in alike.values():
         # In Latin and Greek alphabets, "A" and "a" are two classes on purpose.
@@ -347,7 +348,7 @@ def _from_tables(
                     f"{first} and {file} both label the {name} images, and differ. "
                     "Give the one that you mean in place of the folder, or move the other away."
                 )
-    if names := [name for name in pooled(parts.values()) if name.lower() in _NO_ANSWER]:
+    if names := [name for name in pooled(parts.values()) if _NO_ANSWER.fullmatch(name)]:
         log.warning(
             "Warning: the label %s is read as a class. To leave an image out, clear its label.",
             some_of(names),

@@ -112,6 +112,15 @@ def test_a_cameras_bits_get_full_contrast(kind, bits):
         decode_image(source, "L", bit_depth=bits - 1)
 
 
+@pytest.mark.parametrize("maximum", [4095, 65535])
+@pytest.mark.parametrize(("kind", "channels"), [("P5", 1), ("P6", 3)])
+def test_a_cameras_netpbm_file_keeps_its_contrast_whatever_its_header(kind, channels, maximum):
+    values = (RAMP.astype(np.uint16) << 4).repeat(channels).astype(">u2")
+    header = f"{kind} {RAMP.shape[1]} {RAMP.shape[0]} {maximum}\n".encode()
+    found = decode_image(io.BytesIO(header + values.tobytes()), "L", bit_depth=12)
+    np.testing.assert_allclose(found, RAMP, atol=1)
+
+
 def test_unused_bits_are_warned_of_once_and_full_ones_never(tmp_path, caplog):
     (tmp_path / "dents").mkdir()
     for shift, warnings in (8, 0), (4, 1), (2, 1):

@@ -306,6 +306,17 @@ def test_a_stored_split_keeps_its_own_spelling_of_an_accent(tmp_path):
     assert (again.split, again.class_split) == ("standard", stored)
 
 
+@pytest.mark.parametrize(
+    ("label", "warning"),
+    [("cat.", "different classes"), ("#REF!", "read as a class"), ("cat+", "")],
+)
+def test_a_slip_in_a_cell_is_warned_of(tmp_path, caplog, label, warning):
+    root = write_files(tmp_path, "1.png 2.png 3.png")
+    (root / "labels.csv").write_text(f"file,label\n1.png,cat\n2.png,dog\n3.png,{label}\n")
+    datasets.read_labelled(root / "labels.csv")
+    assert warning in caplog.text and bool(warning) == ("Warning" in caplog.text)
+
+
 def test_lookalike_classes_and_an_image_in_two_are_warned_of(tmp_path, caplog):
     root = write_classes(tmp_path / "data", {"cat": 2, "Cat": 2, "cat ": 2, "dog": 2})
     if len([*root.iterdir()]) < 4:
