@@ -13,6 +13,7 @@ from paddle import Tensor, nn
 from few_shot.core.learner import MetricLearner, State, temperature_option
 from few_shot.core.logistic import principal_coordinates
 from few_shot.core.registry import register_method
+from few_shot.ops.stock import tie
 from few_shot.options import Options, option
 
 # The figures below were chosen for `photos`, as docs/photos.md tells.
@@ -206,6 +207,7 @@ def _solve(x: Tensor, targets: Tensor, penalty: Tensor) -> Tensor:
     products = paddle.matmul(x, x, transpose_x=not wide, transpose_y=wide)
     products = products + penalty * paddle.eye(products.shape[-1], dtype=x.dtype)
     if wide:
+        targets = tie(targets, penalty)  # Paddle crashes if only the matrix wants a gradient.
         return paddle.matmul(x, paddle.linalg.solve(products, targets), transpose_x=True)
     return paddle.linalg.solve(products, paddle.matmul(x, targets, transpose_x=True))
 
