@@ -2,18 +2,23 @@
 
 import os
 
+import numpy as np
 import paddle
 import pytest
 
 from few_shot import register_method
-from few_shot.checkpoints import Card
+from few_shot.checkpoints import Card, load_model
+from few_shot.core.backbone import Backbone
+from few_shot.core.episode import Episode, FeatureEpisode
+from few_shot.core.features import extract
 from few_shot.core.registry import METHODS
 from few_shot.core.runtime import Runtime
-from few_shot.datasets import ImageSettings
+from few_shot.datasets import ImageSettings, draw_glyph, prepare_image
 from few_shot.methods import BackboneOptions
 from few_shot.methods.proto import ProtoNet, ProtoOptions
 from few_shot.ops import fused
 from few_shot.testing import answers, are_alike, check_contract, episode_of, settled_model
+from few_shot.utils import evaluating
 
 VARIANTS = {
     **{method: (method, {}) for method in METHODS},
@@ -128,3 +133,62 @@ def test_a_broken_rule_is_named(learner, rule):
     register_method("broken", options=ProtoOptions)(learner)
     with pytest.raises(AssertionError, match=rule):
         check_contract(learner, BackboneOptions(width=8))
+
+
+EQUAL, UNEQUAL = [1, 1, 1, 1, 1], [1, 15, 1, 1, 1]
+
+
+def rare_accuracy(learner, tasks, shots):
+    """In points, of the classes with one example. `tasks` is [T, 5, 20, ...], five to be asked."""
+    support = np.concatenate([tasks[:, way, :n] for way, n in enumerate(shots)], 1)
+    labels = np.eye(5, dtype="float32").repeat(shots, 0)[None].repeat(len(tasks), 0)
+    query, truth = tasks[:, :, 15:].reshape(len(tasks), 25, *tasks.shape[3:]), np.arange(25) // 5
+    kind = FeatureEpisode if learner.takes_features else Episode
+    episode = kind(*map(paddle.to_tensor, (support, labels, query, truth[None])))
+    with evaluating(learner):
+        right = learner(episode).numpy().argmax(-1) == truth
+    return 100 * right[:, truth != 1].mean()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_unequal_shots_cost_a_head_under_six_points(method):
+    """On features that are as noisy as those of photos."""
+    encoder, random = Backbone(), np.random.default_rng(0)
+    encoder.num_features, encoder.map_shape = 48, (48, 1, 1)
+    options = METHODS.options_for(method, {"frequency": False} if method == "fedsnet" else {})
+    paddle.seed(0)
+    learner = METHODS[method].make(encoder, options=options)
+
+    def draw(count):
+        x = random.normal(0, 0.65, (count, 5, 1, 48)) + random.normal(size=(count, 5, 20, 48))
+        return x.astype("float32").reshape(count, 5, 20, *learner.feature_shape)
+
+    if method == "relation":  # It compares nothing until it is trained.
+        optimiser = paddle.optimizer.Adam(5e-3, parameters=learner.parameters())
+        for tasks in draw(150 * 4).reshape(150, 4, 5, 20, 48, 1, 1):
+            items = tasks[:, :, :2].swapaxes(1, 2).reshape(4, 10, 48, 1, 1)
+            learner.loss(FeatureEpisode.from_tasks(items, 1, 5, 1))[0].backward()
+            optimiser.step()
+            optimiser.clear_grad()
+    tasks = draw(40)
+    before, after = (rare_accuracy(learner, tasks, shots) for shots in (EQUAL, UNEQUAL))
+    assert before > 30 and after > before - 6, (before, after)
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [("maml-omniglot", {}), ("maml-omniglot", {"inductive": True}), ("matching-fce-omniglot", {})],
+    ids=str,
+)
+def test_unequal_shots_cost_a_trained_model_under_six_points(model, options, drawn_tasks):
+    learner = load_model(model, **options).learner
+    tasks = extract(learner, drawn_tasks.reshape(-1, 1, 28, 28))
+    tasks = tasks.reshape(*drawn_tasks.shape[:3], *tasks.shape[1:])
+    before, after = (rare_accuracy(learner, tasks, shots) for shots in (EQUAL, UNEQUAL))
+    assert before > 80 and after > before - 6, (before, after)
+
+
+@pytest.fixture(scope="module")
+def drawn_tasks():
+    drawn = [draw_glyph(600 + n // 20, n % 20) for n in range(500)]
+    return np.reshape([prepare_image(x, ImageSettings()) for x in drawn], (5, 5, 20, 1, 28, 28))

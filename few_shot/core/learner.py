@@ -236,9 +236,18 @@ class DistanceLearner(MetricLearner):
     def skip_training(self) -> list[str]:
         return [name for name in super().skip_training() if name != "log_scale"]
 
-    def similarity(self, x: Tensor, y: Tensor) -> Tensor:
-        """[..., X, F] and [..., Y, F] -> [..., X, Y], on the scale of logits."""
-        return self.as_logits(pairwise_distances(x, y, self.options.distance))
+    def similarity(self, x: Tensor, y: Tensor, handicaps: Tensor | None = None) -> Tensor:
+        """[..., X, F] and [..., Y, F] -> [..., X, Y], on the scale of logits.
+
+        `handicaps` [..., 1, Y] are added to the squared lengths of y, in a direction of their own.
+        """
+        distances = pairwise_distances(x, y, self.options.distance)
+        if handicaps is not None and self.options.distance == "l2":
+            distances = distances + handicaps
+        elif handicaps is not None and self.options.distance == "cosine":
+            squares = (y * y).sum(-1).unsqueeze(-2) + 1e-30
+            distances = 1 - (1 - distances) * (squares / (squares + handicaps)).sqrt()
+        return self.as_logits(distances)
 
     def as_logits(self, distances: Tensor) -> Tensor:
         if self.options.learn_scale:

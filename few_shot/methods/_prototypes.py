@@ -10,7 +10,9 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from few_shot.core.learner import MetricLearner, State
+from few_shot.core.learner import State
+from few_shot.core.shots import EvenHanded
+from few_shot.ops.tensors import to_tensor
 from few_shot.options import Options, option
 from few_shot.settings import MAX_STEPS
 
@@ -29,20 +31,20 @@ class TuningOptions(HeadOptions):
     tuning_lr: float = option(1e-3, "the rate of those steps", minimum=0)
 
 
-class PrototypeHead(MetricLearner):
+class PrototypeHead(EvenHanded):
     """The logits are cosines to the prototypes, which start as the classes' means."""
 
-    trainable = adapts_in_graph = False
+    trainable = False
 
-    def summarise(self, features: Tensor, labels: Tensor) -> State:
+    def fit(self, features: Tensor, labels: Tensor) -> State:
         x, one_hot = self.transform(features).numpy(), labels.numpy()
         shares = (one_hot / one_hot.sum(-2, keepdims=True)).astype(x.dtype).swapaxes(-1, -2)
         centre = (shares @ x).mean(-2, keepdims=True)
         x = unit(x - centre) if self.options.normalise else x
         state = {"centre": centre, "support": x, "shares": shares, "prototypes": shares @ x}
-        return {name: paddle.to_tensor(array) for name, array in state.items()}
+        return {name: to_tensor(array) for name, array in state.items()}
 
-    def score(self, state: State, features: Tensor) -> Tensor:
+    def judge(self, state: State, features: Tensor) -> Tensor:
         x = self.transform(features)
         x = _unit(x - state["centre"]) if self.options.normalise else x
         logits = self.similarity(x, state["prototypes"])
@@ -63,7 +65,9 @@ class PrototypeHead(MetricLearner):
 
 
 def moved(state: State, **arrays: np.ndarray) -> State:
-    return state | {name: paddle.to_tensor(array) for name, array in arrays.items()}
+    """Without the classes' leads, which were those of the old prototypes."""
+    kept = {name: tensor for name, tensor in state.items() if name != "leads"}
+    return kept | {name: to_tensor(array) for name, array in arrays.items()}
 
 
 def _unit(x: Tensor) -> Tensor:

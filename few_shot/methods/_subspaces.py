@@ -10,6 +10,8 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
+from few_shot.ops.tensors import to_tensor
+
 # A ridge below this share of a Gram matrix's trace would be lost in float64's rounding.
 _LEAST_RIDGE = 1e-14
 
@@ -26,7 +28,7 @@ class Classes(NamedTuple):
         members = labels.numpy().swapaxes(-1, -2).astype(bool)
         ranks = members.cumsum(-1) * members  # [..., K, S]
         places = ranks[..., None, :] == np.arange(1, max(ranks.max(), slots) + 1)[:, None]
-        placement = paddle.to_tensor(places, features.dtype)  # [..., K, n, S]
+        placement = to_tensor(places, features.dtype)  # [..., K, n, S]
         rows = paddle.matmul(placement.flatten(-3, -2), features)
         return cls(rows.reshape([*places.shape[:-1], -1]), placement.sum(-1, keepdim=True))
 
@@ -62,7 +64,7 @@ def inverse_root(gram: Tensor, ridge: Tensor) -> Tensor:
     gram = gram + paddle.maximum(ridge, least) * eye
     # The factor is a constant from NumPy: Paddle's triangular_solve has a wrong gradient.
     # One Newton–Schulz step leaves its value as it is, and gives WᵀW its exact gradient.
-    inverse = paddle.to_tensor(_inverse_factor(gram.numpy()))
+    inverse = to_tensor(_inverse_factor(gram.numpy()))
     unit = products(paddle.matmul(inverse, gram), inverse)
     return paddle.matmul(1.5 * eye - 0.5 * unit, inverse)
 

@@ -11,14 +11,15 @@ from paddle import Tensor, nn
 
 from few_shot.core.episode import Episode
 from few_shot.core.learner import (
-    MetricLearner,
     State,
     temperature_option,
 )
 from few_shot.core.logistic import best_temperature, fit_logistic
 from few_shot.core.registry import register_method
+from few_shot.core.shots import EvenHanded
 from few_shot.errors import FewShotError
 from few_shot.ops.losses import cross_entropy
+from few_shot.ops.tensors import to_tensor
 from few_shot.options import Options, option
 
 _FIRST_SCALE = 10.0
@@ -43,13 +44,14 @@ class BaselineOptions(Options):
 
 
 @register_method("baseline", options=BaselineOptions, title="Baseline")
-class Baseline(MetricLearner):
+class Baseline(EvenHanded):
     recipes: ClassVar = {
         "reference": _AS_CLASSIFIER,
         "tuned": _AS_CLASSIFIER | {"distortion": 1.0, "mirrors": True, "epochs": 100},
     }
-    adapts_in_graph = takes_turns = False
+    takes_turns = False
     pretrains = trains_on_features = True
+    lead_share = 0.65
 
     def __init__(self, encoder: nn.Layer, options: BaselineOptions) -> None:
         super().__init__(encoder, options)
@@ -66,15 +68,15 @@ class Baseline(MetricLearner):
     def sized_for(cls, options: BaselineOptions, classes: int) -> BaselineOptions:
         return replace(options, train_classes=classes)
 
-    def summarise(self, features: Tensor, labels: Tensor) -> State:
+    def fit(self, features: Tensor, labels: Tensor) -> State:
         """No gradient passes through the fit."""
         features = features.detach()
         centre = features.mean(-2, keepdim=True)
         weights, bias = fit_logistic(_unit(features - centre).numpy(), labels.numpy())
-        fitted = {"weights": paddle.to_tensor(weights), "bias": paddle.to_tensor(bias)}
+        fitted = {"weights": to_tensor(weights), "bias": to_tensor(bias)}
         return {"centre": centre, **fitted}
 
-    def score(self, state: State, features: Tensor) -> Tensor:
+    def judge(self, state: State, features: Tensor) -> Tensor:
         logits = paddle.matmul(_unit(features - state["centre"]), state["weights"]) + state["bias"]
         if self.options.train_classes:
             logits = logits / self.calibration

@@ -16,8 +16,10 @@ from few_shot.core.learner import (
 )
 from few_shot.core.recipes import Occasion
 from few_shot.core.registry import register_method
+from few_shot.core.shots import EvenHanded
 from few_shot.errors import FewShotError
 from few_shot.methods._subspaces import Classes, explained, products, unexplained, whiten
+from few_shot.ops.tensors import to_tensor
 from few_shot.options import option
 from few_shot.utils import pairwise_distances
 
@@ -48,12 +50,12 @@ class FEDSNetOptions(DistanceOptions):
 
 
 @register_method("fedsnet", options=FEDSNetOptions, title="FEDSNet")
-class FEDSNet(DistanceLearner):
+class FEDSNet(EvenHanded, DistanceLearner):
     running_distances: Tensor  # [2]
     running_steps: Tensor  # [1]
-    adapts_in_graph = False
-    trains_on_features = classes_apart = True
+    trains_on_features = True
     pretrained_rate = 0.1
+    lead_share, most_kept = 1.0, 256  # A span keeps growing with its examples.
 
     def __init__(self, encoder: nn.Layer, options: FEDSNetOptions) -> None:
         super().__init__(encoder, options)
@@ -96,7 +98,7 @@ class FEDSNet(DistanceLearner):
         vectors = maps.mean(2) if pools else maps.flatten(1)
         return vectors if features.ndim == 4 else vectors.reshape([*features.shape[:-3], -1])
 
-    def summarise(self, features: Tensor, labels: Tensor) -> State:
+    def fit(self, features: Tensor, labels: Tensor) -> State:
         features = self._vectors(features)
         if not self.options.subspaces:
             return {"means": Classes.of(features, labels).centred()[0].squeeze(-2)}
@@ -116,7 +118,7 @@ class FEDSNet(DistanceLearner):
             state[f"{name}_slack"] = eye - products(state[name], state[name])  # [K, n, n]
         return {name: tensor.astype(features.dtype) for name, tensor in state.items()}
 
-    def score(self, state: State, features: Tensor) -> Tensor:
+    def judge(self, state: State, features: Tensor) -> Tensor:
         features = self._vectors(features)
         if not self.options.subspaces:
             return self.similarity(features, state["means"])
@@ -141,8 +143,8 @@ class FEDSNet(DistanceLearner):
         noise = np.zeros(classes.rows.shape[-2:])
         noise[:_COPIES] = np.random.RandomState(seed).standard_normal(noise[:_COPIES].shape)
         later = np.isin(np.arange(len(noise)), range(1, _COPIES))[:, None]
-        added = paddle.to_tensor(later, "float64") * lone
-        rows = classes.rows + added * first + deviation * lone * paddle.to_tensor(noise)
+        added = to_tensor(later, "float64") * lone
+        rows = classes.rows + added * first + deviation * lone * to_tensor(noise)
         return Classes(rows, classes.filled + added)
 
     def _track(self, distances: Tensor) -> None:
@@ -182,7 +184,7 @@ class FrequencyGate(nn.Layer):
         """[N,C,h,w] -> [N,C,h×w]"""
         x = maps.flatten(2)
         # The filter is a product with its few slow waves, since ONNX export has no FFT.
-        waves = paddle.to_tensor(self._waves, maps.dtype)
+        waves = to_tensor(self._waves, maps.dtype)
         detail = x - paddle.matmul(paddle.matmul(x, waves, transpose_y=True), waves)
         return x + F.sigmoid(self.gate(maps)).flatten(2) * detail * (_GAIN - 1)
 

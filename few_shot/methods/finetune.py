@@ -14,7 +14,7 @@ from few_shot.methods._prototypes import (
 
 @register_method("finetune", options=TuningOptions, title="Finetune")
 class Finetune(PrototypeHead):
-    def summarise(self, features: Tensor, labels: Tensor) -> State:
-        state = super().summarise(features, labels)
+    def fit(self, features: Tensor, labels: Tensor) -> State:
+        state = super().fit(features, labels)
         support, shares = state["support"].numpy(), state["shares"].numpy()
         return tune_by_cosine(state, support, lambda x: support_slope(x, shares), self.options)

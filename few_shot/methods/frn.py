@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from paddle import Tensor, nn
 
-from few_shot.core.learner import MetricLearner, State
+from few_shot.core.learner import State
 from few_shot.core.registry import register_method
+from few_shot.core.shots import EvenHanded
 from few_shot.methods._subspaces import Classes, products, whiten
 from few_shot.options import Options, option
 
@@ -17,9 +18,9 @@ class FRNOptions(Options):
 
 
 @register_method("frn", options=FRNOptions, title="FRN")
-class FRN(MetricLearner):
+class FRN(EvenHanded):
     wants_map = True
-    adapts_in_graph = False
+    lead_share, most_kept = 1.05, 256  # A span grows with each example, the held-out ones too.
 
     def __init__(self, encoder: nn.Layer, options: FRNOptions) -> None:
         super().__init__(encoder, options)
@@ -31,7 +32,7 @@ class FRN(MetricLearner):
     def skip_training(self) -> list[str]:
         return [name for name in super().skip_training() if not name.startswith("log_")]
 
-    def summarise(self, features: Tensor, labels: Tensor) -> State:
+    def fit(self, features: Tensor, labels: Tensor) -> State:
         channels, cells = features.shape[-3], math.prod(features.shape[-2:])
         classes = Classes.of(_cells(features).flatten(-2).astype("float64"), labels)
         rows = classes.rows.reshape([*classes.rows.shape[:-2], -1, channels])
@@ -40,7 +41,7 @@ class FRN(MetricLearner):
         state = {"bases": bases, "overlaps": products(bases, bases)}
         return {name: tensor.astype(features.dtype) for name, tensor in state.items()}
 
-    def score(self, state: State, features: Tensor) -> Tensor:
+    def judge(self, state: State, features: Tensor) -> Tensor:
         """The squared error is expanded, so that no rebuilt map is ever held."""
         x, gain, bases = _cells(features), self.log_gain.exp(), state["bases"]
         tasks, (ways, _, channels) = list(bases.shape[:-3]), bases.shape[-3:]

@@ -8,12 +8,12 @@ import paddle
 from paddle import Tensor
 
 from few_shot.core.learner import (
-    MetricLearner,
     State,
     temperature_option,
 )
 from few_shot.core.recipes import COOLED, Occasion
 from few_shot.core.registry import register_method
+from few_shot.core.shots import EvenHanded
 from few_shot.methods._subspaces import Classes, explained, products, whiten
 from few_shot.options import Options
 
@@ -24,19 +24,17 @@ class MahalanobisOptions(Options):
 
 
 @register_method("mahalanobis", options=MahalanobisOptions, title="Mahalanobis")
-class Mahalanobis(MetricLearner):
+class Mahalanobis(EvenHanded):
     """Q = λ·Σ_class + B, where λ = n/(n+1) for n shots and B = (1−λ)·Σ_task + I.
 
     Woodbury's identity gives B⁻¹ once for each number of shots, and from it each class's Q⁻¹.
     """
 
-    adapts_in_graph = False
-
     @classmethod
     def training_defaults(cls, occasion: Occasion) -> dict[str, Any]:
         return {**(COOLED if occasion.photos else {}), **super().training_defaults(occasion)}
 
-    def summarise(self, features: Tensor, labels: Tensor) -> State:
+    def fit(self, features: Tensor, labels: Tensor) -> State:
         support = features.astype("float64")
         centre = support.mean(-2, keepdim=True)
         support = support - centre
@@ -64,7 +62,7 @@ class Mahalanobis(MetricLearner):
         }
         return {name: tensor.astype(features.dtype) for name, tensor in state.items()}
 
-    def score(self, state: State, features: Tensor) -> Tensor:
+    def judge(self, state: State, features: Tensor) -> Tensor:
         x = features - state["centre"]
         squares = (x * x).sum(-1, keepdim=True) - explained(x, state["tasks"])  # x B⁻¹ xᵀ
         own = products(x, state["slopes"]) + state["bias"]

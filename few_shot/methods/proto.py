@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 import paddle
 from paddle import Tensor
 
+from few_shot.core import shots
 from few_shot.core.learner import DistanceLearner, DistanceOptions, State
 from few_shot.core.recipes import MANY_WAYS, TUNED_COSINE
 from few_shot.core.registry import register_method
+from few_shot.ops.tensors import to_tensor
 from few_shot.options import option
 
 
@@ -22,7 +25,7 @@ class ProtoOptions(DistanceOptions):
 @register_method("proto", options=ProtoOptions, title="ProtoNet")
 class ProtoNet(DistanceLearner):
     recipes: ClassVar = {"reference": MANY_WAYS, "tuned": TUNED_COSINE}
-    trains_on_features = classes_apart = True
+    trains_on_features = True
 
     def embed(self, images: Tensor) -> Tensor:
         """[N,C,H,W] -> [N,F], or outside training [N, views×F]."""
@@ -39,7 +42,29 @@ class ProtoNet(DistanceLearner):
     def summarise(self, features: Tensor, labels: Tensor) -> State:
         labels = labels.astype(features.dtype)
         shares = labels / labels.sum(-2, keepdim=True)
-        return {"prototypes": paddle.matmul(shares, features, transpose_x=True)}
+        means = paddle.matmul(shares, features, transpose_x=True)
+        if self.training or shots.are_equal(labels):
+            return {"prototypes": means}
+        return {"prototypes": means, "handicaps": shots.handicaps(features, labels, means)}
 
     def score(self, state: State, features: Tensor) -> Tensor:
-        return self.similarity(features, state["prototypes"])
+        return self.similarity(features, state["prototypes"], state.get("handicaps"))
+
+    def leave_one_out(
+        self, features: np.ndarray, labels: np.ndarray, names: np.ndarray | None = None
+    ) -> np.ndarray | None:
+        if (type(self).summarise, type(self).score) != (ProtoNet.summarise, ProtoNet.score):
+            return None
+        x, own, counts = features.astype(np.float64), labels > 0, labels.sum(0)
+        means = labels.T @ x / counts[:, None]
+        others = (labels @ (means * counts[:, None]) - x) / (labels @ counts - 1).clip(1)[:, None]
+        dots = np.where(own, (x * others).sum(1, keepdims=True), x @ means.T)
+        squares = np.where(own, (others**2).sum(1, keepdims=True), (means**2).sum(1))
+        squares += shots.left_out_handicaps(x, labels, means)
+        lengths = (x * x).sum(1, keepdims=True)
+        distances = {
+            "l2": lengths + squares - 2 * dots,
+            "cosine": 1 - dots / np.sqrt(lengths * squares + 1e-30),
+            "dot": -dots,
+        }[self.options.distance]
+        return self.as_logits(to_tensor(distances.astype(features.dtype))).numpy()

@@ -30,15 +30,18 @@ class TransductiveFinetune(PrototypeHead):
         x = np.concatenate([state["support"].numpy(), self.queries(state, features)], -2)
         columns, shots = np.ascontiguousarray(x.swapaxes(-1, -2)), shares.shape[-1]
         squares = (lengths(x) ** 2).swapaxes(-1, -2)
+        # Or being sure of the queries would give them all to the largest class.
+        leads = {name: state[name] for name in state.keys() & {"leads"}}
+        bias = -leads["leads"].numpy().swapaxes(-1, -2) if leads else 0
 
         def gradient(prototypes: np.ndarray) -> np.ndarray:
             sizes = squares + lengths(prototypes) ** 2
             gaps = sizes - 2 * prototypes @ columns
             distances = np.sqrt(np.maximum(gaps, 1e-30))
-            own, others = np.split(-sharpness * distances, [shots], -1)
+            own, others = np.split(bias - sharpness * distances, [shots], -1)
             p = softmax(others)
             slopes = support_slope(own, shares), through_softmax(p, entropy_slope(p)) / p.shape[-1]
             pull = np.concatenate(slopes, -1) * (gaps > _TOUCHING * sizes) * sharpness / distances
             return pull @ x - pull.sum(-1, keepdims=True) * prototypes
 
-        return tune(state, gradient, self.options)
+        return tune(state, gradient, self.options) | leads

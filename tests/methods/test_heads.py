@@ -50,9 +50,10 @@ def test_the_mahalanobis_head_inverts_the_blended_covariance(labels, width):
 def test_fedsnet_mixes_its_two_distances_over_their_running_means():
     learner, support, query = fedsnet(), random(8, 20), random(4, 20)
     learner.load_weights(
-        {"mix": np.log([3]), "running_distances": np.array([2, 5]), "running_steps": np.ones(1)}
+        {"mix": np.log([3]), "running_distances": np.array([2.0, 5]), "running_steps": np.ones(1)}
     )
-    found = logits_of(learner, support, query).numpy()
+    state = learner.fit(*map(paddle.to_tensor, (support, np.eye(3)[LABELS])))
+    found = learner.judge(state, paddle.to_tensor(query)).numpy()
     for label in range(3):
         own = support[label == LABELS]
         inverse = np.linalg.inv(np.cov(own.T) + 1e-4 * np.eye(20))
@@ -74,6 +75,7 @@ def test_fedsnets_noise_is_fixed_outside_training_only():
 def test_gradients_pass_through_the_solver(head):
     """Paddle's own triangular_solve fails this."""
     learner, query, start, direction = head(), random(4, 20), *random(2, 8, 20)
+    learner.lead_share = 0  # The leads are constants.
     support = paddle.to_tensor(start, stop_gradient=False)
     logits_of(learner, support, query).sum().backward()
     high, low = (logits_of(learner, start + h * direction, query).sum() for h in (1e-6, -1e-6))

@@ -48,6 +48,17 @@ def write_photos(root, counts, seed=0):
     return root
 
 
+@pytest.mark.parametrize("recipe", ["reference", "tuned"])
+def test_mamls_inner_steps_do_not_overshoot_on_photos(tmp_path, recipe):
+    """At their full size, which is what makes a step too long."""
+    data = write_photos(tmp_path / "data", [2] * 15)
+    settings = QUICK | {"image_size": 84, "width": 32, "episodes_per_epoch": 1}
+    settings |= {"meta_batch_size": 1, "val_episodes": 2, "test_episodes": 2}
+    train(out=tmp_path / "run", dataset=data, method="maml", recipe=recipe, **settings)
+    (epoch,) = read_log(tmp_path / "run")
+    assert max(epoch["loss"], epoch["val_loss"]) < np.log(5)
+
+
 @pytest.fixture(scope="module")
 def photos(tmp_path_factory):
     return write_photos(tmp_path_factory.mktemp("own") / "photos", [4] * 12 + [1])

@@ -22,5 +22,12 @@ class ProtoTwin(DistanceTwin):
         return torch.cat([self.encoder(view).flatten(1) for view in views], 1) / math.sqrt(count)
 
     def score(self, support: Tensor, labels: Tensor, query: Tensor) -> Tensor:
-        prototypes = [support[labels == label].mean(0) for label in labels.unique()]
-        return self.similarity(query, torch.stack(prototypes))
+        prototypes = torch.stack([support[labels == label].mean(0) for label in labels.unique()])
+        counts = labels.bincount().to(support)
+        if self.network.training or counts.min() == counts.max():
+            return self.similarity(query, prototypes)
+        # One more coordinate stands for the noise that a larger class's mean lacks.
+        variance = (support - prototypes[labels]).square().sum() / (len(labels) - len(counts))
+        extra = variance.sqrt() * (0.7 * (1 / counts.min() - 1 / counts)).sqrt()
+        prototypes = torch.cat([prototypes, extra[:, None]], 1)
+        return self.similarity(nn.functional.pad(query, (0, 1)), prototypes)
