@@ -15,7 +15,7 @@ from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings
 from few_shot.matching import MatchingNet
 from few_shot.methods import BackboneOptions, MAMLOptions, MatchingOptions, ProtoOptions
-from few_shot.options import flag_name
+from few_shot.options import flag_name, names_in
 from few_shot.proto import ProtoNet
 
 DISTANCES = {
@@ -142,5 +142,5 @@ def test_maml_takes_fewer_classes_than_its_head_has_but_not_more(episode):
 @pytest.mark.parametrize("method", METHODS)
 def test_the_manual_has_every_option(method):
     page = (Path(__file__).parents[2] / "docs" / "methods.md").read_text("utf-8")
-    names = [method, *map(flag_name, METHODS[method].options.names())]
+    names = [method, *map(flag_name, names_in(METHODS[method].options))]
     assert [name for name in names if f"`{name}`" not in page] == []
