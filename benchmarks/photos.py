@@ -2,8 +2,8 @@
 
     python benchmarks/photos.py DATA --features /tmp/features
 
-DATA holds the archives that photo_sets.py lists. `--frames` scores classes that differ only in
-the outer fifth of a 4:1 frame instead.
+DATA holds the archives that photo_sets.py lists. In place of that table, `--names` prints what
+wrong names cost, and `--frames` scores classes that differ only in the outer fifth of a 4:1 frame.
 """
 
 import argparse
@@ -69,8 +69,8 @@ def scored(
     return accuracies.mean(), half_width_95(accuracies), error
 
 
-def score_set(model: Model, name: str, given: argparse.Namespace) -> np.ndarray:
-    """[shots, without names and perhaps with them, the three figures of `scored`]"""
+def read_set(model: Model, name: str, given: argparse.Namespace) -> tuple:
+    """The features [N,F], their photos, and the classes' names [K,D] or None."""
     photos, learner = photos_of(SETS[name], given.data), model.learner
     classes, folder = sorted({photo.name for photo in photos}), given.features
     files = [
@@ -78,10 +78,16 @@ def score_set(model: Model, name: str, given: argparse.Namespace) -> np.ndarray:
     ]
     sources = [io.BytesIO(photo.content) for photo in photos]
     x = kept(files[0], [photo.key for photo in photos], lambda: embedded(model, sources))
-    priors = [None]
-    if learner.reads_names:
-        names = kept(files[1], classes, lambda: _or_empty(learner.embed_names(classes)))
-        priors.append(names if names.size else None)
+    if not learner.reads_names:
+        return x, photos, None
+    names = kept(files[1], classes, lambda: _or_empty(learner.embed_names(classes)))
+    return x, photos, names if names.size else None
+
+
+def score_set(model: Model, name: str, given: argparse.Namespace) -> np.ndarray:
+    """[shots, without names and perhaps with them, the three figures of `scored`]"""
+    x, photos, names = read_set(model, name, given)
+    priors = [None, names] if model.learner.reads_names else [None]
     return np.array(
         [[scored(model, x, photos, n, given.episodes, prior) for prior in priors] for n in (1, 5)]
     )
@@ -105,6 +111,32 @@ def print_sets(given: argparse.Namespace) -> None:
             cells = " | ".join(f"{mean:.1f}" for mean in row[:, 0])
             print(f"| **{name}** | {cells} | {row[2, 2]:.3f}, {row[3, 2]:.3f} |")
     print("\n† Used to choose the settings of `photos`. ECE is its own, without and with names.")
+
+
+def print_names(given: argparse.Namespace) -> None:
+    """The change in accuracy from having no names, on the sets whose classes have some."""
+    model, random = load_model("photos"), np.random.default_rng(0)
+    sets = [each for name in SETS if (each := read_set(model, name, given))[2] is not None]
+    changes: dict[str, list] = {}
+    for x, photos, names in sets:
+        others = np.concatenate([each[2] for each in sets if each[2] is not names])
+        strange, odd = random.permutation(others)[: len(names)], np.arange(len(names))[:, None] % 2
+        kinds = {
+            "Each class has another's": np.roll(names, 1, axis=0),
+            "All are from other sets": strange,
+            "Half are from other sets": np.where(odd, strange, names),
+            "Half are numbers": names * (1 - odd),
+        }
+        plain, *named = (
+            np.array([scored(model, x, photos, n, given.episodes, prior)[0] for n in (1, 5)])
+            for prior in (None, *kinds.values())
+        )
+        for kind, accuracies in zip(kinds, named, strict=True):
+            changes.setdefault(kind, []).append(accuracies - plain)
+    print("| Names | 1 shot, mean | worst set | 5 shots, mean | worst set |\n|---|---|---|---|---|")
+    for kind, rows in changes.items():
+        cells = (f"{each.mean():+.1f} | {each.min():+.1f}" for each in np.transpose(rows))
+        print(f"| {kind} | {' | '.join(cells)} |")
 
 
 def print_frames(given: argparse.Namespace) -> None:
@@ -132,6 +164,7 @@ if __name__ == "__main__":
     parser.add_argument("data", metavar="DATA", type=Path)
     parser.add_argument("--features", type=Path, help="a folder to keep the features in")
     parser.add_argument("--episodes", type=int, default=20)
-    parser.add_argument("--frames", action="store_true")
+    for flag, show in ("--names", print_names), ("--frames", print_frames):
+        parser.add_argument(flag, dest="show", action="store_const", const=show)
     arguments = parser.parse_args()
-    (print_frames if arguments.frames else print_sets)(arguments)
+    (arguments.show or print_sets)(arguments)

@@ -120,12 +120,37 @@ def test_names_are_read_once_and_only_if_they_can_help(read, tmp_path, capsys):
 
 
 def test_episodes_get_the_names_of_their_own_classes(read, tmp_path, monkeypatch):
-    trusts, trust = [], ridge._trust
-    monkeypatch.setattr(ridge, "_trust", lambda *x: trusts.append(trust(*x)) or trusts[-1])
+    weights, weigh = [], ridge.name_weight
+    monkeypatch.setattr(ridge, "name_weight", lambda *x: weights.append(weigh(*x)) or weights[-1])
     evaluate_model(
         "photos", dataset=paint(tmp_path / "a"), k_test=3, n_test=1, q_test=1, episodes=9
     )
-    assert np.concatenate(trusts).min() > 0.9
+    assert np.concatenate(weights).min() > 0
+
+
+def test_a_classifier_file_keeps_the_names_and_reads_only_new_ones(read, tmp_path):
+    folder = paint(tmp_path / "a")
+    shutil.rmtree(folder / "green")
+    shutil.rmtree(folder / "blue")
+    (folder / "green").mkdir()
+    queries = [Image.new("RGB", (9, 9), colour) for colour in COLOURS.values()]
+    fitted = Classifier("photos").fit(folder)
+    fitted.save(tmp_path / "a.classifier")
+    read.clear()
+    loaded = Classifier.load(tmp_path / "a.classifier")
+    np.testing.assert_equal(loaded.predict_proba(queries), fitted.predict_proba(queries))
+    loaded.add_class("red", queries[0])
+    assert not read
+    assert loaded.add_class("blue").predict(queries).tolist() == [*COLOURS]
+    assert read == ["a photo of blue."]
+
+
+@pytest.mark.parametrize(("name", "flags"), [("class_3", []), ("green", ["--no-names"])])
+def test_a_class_of_no_examples_needs_a_name_that_is_read(read, tmp_path, capsys, name, flags):
+    folder = paint(tmp_path / "a", ["red", "1", "2"])
+    (folder / name).mkdir()
+    assert predict(["photos", "--support", str(folder), str(folder / "1"), *flags]) == 2
+    assert f"{name} has no images" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("format", ["onnx", pytest.param("paddle", marks=pytest.mark.slow)])

@@ -6,7 +6,8 @@ from paddle import nn
 
 from few_shot.core import features
 from few_shot.core.left_out import Task
-from few_shot.methods.ridge import Ridge, RidgeOptions, as_words
+from few_shot.methods._names import as_words
+from few_shot.methods.ridge import Ridge, RidgeOptions
 
 TEXT, WIDTH = 24, 40
 
@@ -53,9 +54,12 @@ def test_a_name_becomes_words_or_nothing(label, words):
 
 
 def test_true_names_help():
-    (x, labels, names), (queries, truth, _) = task([1] * 10), task([30] * 10, seed=1)
-    named, plain = (accuracy(answers(x, labels, each, queries), truth) for each in (names, None))
-    assert named > plain + 0.1
+    (queries, truth, names), gains = task([30] * 10, seed=9), []
+    for seed in range(5):
+        x, labels, _ = task([1] * 10, seed)
+        named, plain = (accuracy(answers(x, labels, by, queries), truth) for by in (names, None))
+        gains.append(named - plain)
+    assert np.mean(gains) > 0.1
 
 
 @pytest.mark.parametrize("kind", ["of other things", "of the other classes"])
@@ -67,6 +71,21 @@ def test_names_that_the_examples_do_not_bear_out_change_nothing(kind):
         names = np.roll(names, 1, axis=0) + 0.1 * np.eye(TEXT)[-1]
     queries = task([5] * 10, seed=1)[0]
     np.testing.assert_allclose(*(answers(x, labels, each, queries) for each in (names, None)))
+
+
+def test_names_for_only_some_classes_weigh_less():
+    x, labels, names = task([1] * 10, signal=2.5)
+    some = names * (np.arange(10) < 5)[:, None]
+    whole, part = (
+        features.adapt(head(), x, labels, each)["text_weights"].numpy() for each in (names, some)
+    )
+    # The difference of two names is the same, whichever names they are centred among.
+    assert 0 < part[0, 0] - part[0, 1] < 0.9 * (whole[0, 0] - whole[0, 1])
+
+
+def test_near_twins_in_two_classes_make_nothing_sure():
+    x, labels, _ = task([1, 1], signal=0, noise=0.02)
+    assert answers(x, labels, None, task([20, 20], seed=1)[0]).max() < 0.8
 
 
 def test_a_class_of_one_example_holds_its_own_beside_one_of_many():

@@ -18,11 +18,13 @@ class RidgeTwin(FeatureTwin):
         targets = F.one_hot(labels).to(support.dtype)
         shots = targets.sum(0)
         targets = targets * (shots.prod() ** (1 / len(shots)) / shots).sqrt()
-        penalty = self.options.ridge * support.var(0, correction=0).sum() + 1e-7
+        variance = support.var(0, correction=0).sum()
+        penalty = self.options.ridge * variance + 1e-7
         # The bias is the multiplier of the constraint that the dual weights sum to zero.
         kernel = support @ support.T + penalty * torch.eye(len(support), dtype=support.dtype)
         bordered = F.pad(F.pad(kernel, (0, 1), value=1.0), (0, 0, 0, 1), value=1.0)
         bordered[-1, -1] = 0
         duals = torch.linalg.solve(bordered, F.pad(targets, (0, 0, 0, 1)))
         fitted = F.pad(query @ support.T, (0, 1), value=1.0) @ duals
-        return fitted * 8.2 * len(shots) ** 0.21 / self.options.temperature
+        faintness = 0.02 * (len(shots) - 1) / (variance * len(support))
+        return fitted * 8.5 * len(shots) ** 0.24 / (1 + faintness) / self.options.temperature
