@@ -12,6 +12,7 @@ from few_shot.core.learner import MetricLearner, State, temperature_option
 from few_shot.core.logistic import principal_coordinates
 from few_shot.core.registry import register_method
 from few_shot.methods._names import LIKENESS, NAME_SCALE, as_words, contrasts, name_weight, standing
+from few_shot.ops.stock import tie
 from few_shot.ops.tensors import to_tensor
 from few_shot.options import Options, option
 
