@@ -167,7 +167,9 @@ def _sheet_alone(planes: np.ndarray) -> np.ndarray:
 
 def _dark_on_light(planes: np.ndarray) -> np.ndarray:
     """Ink is what is narrow and unlike its surroundings, which the edge of a table is not."""
-    grey = _resized(Image.fromarray(planes.mean(0).astype(np.uint8)), 256, Image.Resampling.BOX)
+    # By lightness, since blue ink has as much light in its channels as brown paper has.
+    grey = Image.merge("L" if len(planes) == 1 else "RGB", [*map(Image.fromarray, planes)])
+    grey = _resized(grey.convert("L"), 256, Image.Resampling.BOX)
     levels, weights = np.asarray(grey), _centrality(grey.size[::-1]) ** 2
     depths = np.array([_narrow_marks(levels, max(grey.size) // parts) for parts in (40, 12, 4)])
     # A sheet on a dark table is a broad mark, and must not win by its greater contrast.
