@@ -398,7 +398,8 @@ def _pick_drawing(ink: np.ndarray, paper: np.ndarray) -> np.ndarray:
 
 def _without_specks(ink: np.ndarray) -> np.ndarray:
     """As `_pick_drawing`, where all that is not a crumb belongs to the drawing."""
-    cover = ink / np.maximum(_spread(ink, 5), 2 * _FAINTEST_STROKE)
+    # A little over half of the nearby peak, which keeps small loops open.
+    cover = (ink / np.maximum(_spread(ink, 5), 2 * _FAINTEST_STROKE) - 0.1).clip(0)
     inked = cover > 0.5
     numbers, specks = _number_pieces(inked), np.zeros_like(inked)
     specks[inked] = (np.bincount(numbers) < 0.6 * min(_pen_width(inked), 8) ** 2)[numbers]

@@ -60,7 +60,7 @@ def test_the_pixels_never_change():
     cross = drawn((20, 30, 80, 40), (50, 10, 45, 90), (75, 70, 79, 70), side=105, pen=4)
     pages = cross, ImageOps.invert(cross.resize((28, 28))), photographed(on_page(cross))
     pixels = np.rint([255 * tidied(page) for page in pages]).astype(np.uint8)
-    assert hashlib.sha256(pixels.tobytes()).hexdigest()[:16] == "61faa8cdd9ef75d2"
+    assert hashlib.sha256(pixels.tobytes()).hexdigest()[:16] == "b7b75be5d20d323e"
 
 
 @pytest.mark.parametrize("kind", KINDS)
