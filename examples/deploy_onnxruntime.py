@@ -79,6 +79,8 @@ def decode(path: str | Path, settings: dict) -> Image.Image:
             image.draft(None, (round(1.5 * settings["size"]),) * 2)
         if bits < 16 and any(re.search("RGB.?;16", str(tile.args)) for tile in image.tile):
             raise ValueError(f"Pillow drops the low bits of {path}. Save it with 8 bits a colour.")
+        if bits < 16 and any(tile.codec_name == "ppm" for tile in image.tile):
+            raise ValueError(f"Pillow rescales the values of {path}. Save it as PNG.")
         image.load()
         if turn := TURNS.get(image.getexif().get(0x0112)):
             image = image.transpose(Image.Transpose[turn])

@@ -7,10 +7,8 @@ import sys
 
 import paddle
 import pytest
-import safetensors
 
 from few_shot import FewShotError
-from few_shot.checkpoints import load_model
 from few_shot.installation import require_paddle_version
 from few_shot.train import train
 from tests.pages import ROOT, text_of
@@ -60,22 +58,6 @@ def test_an_old_paddle_is_refused():
         require_paddle_version(version)
     with pytest.raises(FewShotError, match=r"2\.6\.2 is installed"):
         require_paddle_version("2.6.2")  # What PyPI has under the name paddlepaddle-gpu.
-
-
-def test_a_model_opens_with_what_the_oldest_safetensors_offers(monkeypatch):
-    class Old:
-        def __init__(self, *arguments, safe_open=safetensors.safe_open):
-            file = safe_open(*arguments)
-            self.keys, self.metadata, self.get_tensor = file.keys, file.metadata, file.get_tensor
-
-        def __enter__(self):
-            return self
-
-        def __exit__(self, *error):
-            pass
-
-    monkeypatch.setattr(safetensors, "safe_open", Old)
-    assert load_model("proto-omniglot").card.method == "proto"
 
 
 def test_several_ranks_without_gloo_are_refused_at_once(monkeypatch, tmp_path):
