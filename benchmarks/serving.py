@@ -113,6 +113,7 @@ def main() -> None:
             try:
                 port = int(re.search(r":(\d+) ", server.stdout.readline())[1])
                 load = Load(port, queries, expected)
+                load.run(2, 2, 1, arguments.pause)  # The first new name loads what reads names.
                 print("| Requests | Edits | predict, images/s | serve, images/s ", end="")
                 print("| Ratio | Ratio by CPU time | Server's memory, MB |\n" + "|---" * 7 + "|")
                 for turn in range(1, arguments.rounds + 1):

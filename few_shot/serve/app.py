@@ -61,7 +61,7 @@ async def _explain(request: Request, error: Exception) -> Response:
         return error_response(error.status_code, error.detail)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        where, *fields = first["loc"]
+        where, *fields = (part for part in first["loc"] if isinstance(part, str))
         if fields[:1] == ["images"]:
             return error_response(422, f"The multipart field images needs files. {_FILES_REMEDY}")
         what = f"{fields[0]} in the {where}" if fields else f"The {where}"
