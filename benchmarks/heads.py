@@ -38,11 +38,13 @@ def simpleshot(support: Tensor, query: Tensor) -> Tensor:
     return cosines(query, support.mean(1))
 
 
-def tuned(support: Tensor, query: Tensor, logits: Callable, penalty: Callable | None) -> Tensor:
+def tuned(
+    support: Tensor, query: Tensor, logits: Callable, penalty: Callable | None, rate: float = 1e-3
+) -> Tensor:
     support, query = centred(support, query)
     labels = torch.arange(len(support)).repeat_interleave(support.shape[1])
     prototypes = support.mean(1).requires_grad_()
-    optimiser = torch.optim.Adam([prototypes], 1e-3)
+    optimiser = torch.optim.Adam([prototypes], rate)
     for _ in range(50):
         loss = F.cross_entropy(logits(support.flatten(0, 1), prototypes), labels)
         if penalty:
@@ -100,7 +102,7 @@ LOOPS = {
     "simpleshot": simpleshot,
     "finetune": partial(tuned, logits=cosines, penalty=None),
     "transductive-finetune": partial(
-        tuned, logits=lambda x, centres: -10 * torch.cdist(x, centres), penalty=entropy
+        tuned, logits=lambda x, centres: -10 * torch.cdist(x, centres), penalty=entropy, rate=3e-5
     ),
     "tim": partial(tuned, logits=cosines, penalty=lambda p: 0.1 * entropy(p) - entropy(p.mean(0))),
     "bdcspn": bdcspn,

@@ -29,9 +29,6 @@ class R2D2(MetricLearner):
             for start in (1 / options.temperature, options.ridge)
         )
 
-    def skip_training(self) -> list[str]:
-        return [name for name in super().skip_training() if not name.startswith("log_")]
-
     def summarise(self, features: Tensor, labels: Tensor) -> State:
         """Each class counts as much as the smallest, or that one would seldom be the answer."""
         labels = labels.astype("float64")

@@ -1,5 +1,7 @@
 """Transductive fine-tuning (Dhillon et al. 2020): fit the examples, and be sure of the queries."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from paddle import Tensor
 
@@ -15,12 +17,19 @@ from few_shot.methods._prototypes import (
     through_softmax,
     tune,
 )
+from few_shot.options import option
 from few_shot.utils import pairwise_distances
 
 _TOUCHING = 1e-6  # Of the squared lengths. A distance has no slope at zero.
 
 
-@register_method("transductive-finetune", options=TuningOptions, title="Transductive fine-tuning")
+@dataclass(frozen=True)
+class GentleOptions(TuningOptions):
+    # Nothing keeps the classes in balance, so at TIM's rate one of them takes most queries.
+    tuning_lr: float = option(3e-5, "the rate of those steps", minimum=0)
+
+
+@register_method("transductive-finetune", options=GentleOptions, title="Transductive fine-tuning")
 class TransductiveFinetune(PrototypeHead):
     def similarity(self, x: Tensor, prototypes: Tensor) -> Tensor:
         return -pairwise_distances(x, prototypes, "l2").clip(min=0).sqrt()

@@ -80,7 +80,7 @@ def test_training_starts_from_the_published_weights(small):
     np.testing.assert_equal(started, load_model("dinov2-small", "proto").learner.weights())
 
 
-@pytest.mark.parametrize("method", sorted(set(TRAINED) - {"maml", "feat", "relation"}))
+@pytest.mark.parametrize("method", sorted(set(TRAINED) - {"maml", "feat", "r2d2", "relation"}))
 def test_a_head_gives_the_same_answers_on_every_load(small, method):
     images, labels = noise(3, 3, 224, 224), paddle.eye(3)
     with paddle.no_grad():
@@ -90,7 +90,9 @@ def test_a_head_gives_the_same_answers_on_every_load(small, method):
     np.testing.assert_equal(first.numpy(), second.numpy())
 
 
-@pytest.mark.parametrize(("method", "options"), [("maml", {}), ("matching", {"fce": True})])
+@pytest.mark.parametrize(
+    ("method", "options"), [("maml", {}), ("r2d2", {}), ("matching", {"fce": True})]
+)
 def test_a_head_that_needs_training_is_refused_before_any_download(offline, method, options):
     with pytest.raises(FewShotError, match=f"train --backbone resnet18 --method {method}"):
         load_model("resnet18", method, **options)

@@ -2,6 +2,8 @@
 
 import importlib
 import inspect
+import io
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 from unittest import mock
 
@@ -32,6 +34,8 @@ def flags_of(verb):
     """Each flag, and each `flag=choice`."""
     with mock.patch.object(cli, "run", lambda parser, *rest: parser):
         parser = importlib.import_module(f"few_shot.{verb}.__main__").main([])
+    with redirect_stderr(io.StringIO()), suppress(SystemExit):
+        parser.parse()  # With no words, this adds every method's flags.
     return {
         flag + choice
         for action in parser._actions

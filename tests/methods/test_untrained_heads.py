@@ -37,7 +37,8 @@ def logits_of(learner, support, labels, query):
 def test_it_gives_what_easyfsl_gave(method, shared):
     recorded = np.load(shared / "reference/recorded/heads.npz")
     episode = (recorded[name] for name in ("support", "support_labels", "query"))
-    found = RECORDED[method](logits_of(head(method, normalise=False), *episode)).numpy()
+    rate = {"tuning_lr": 1e-3} if method == "transductive-finetune" else {}
+    found = RECORDED[method](logits_of(head(method, normalise=False, **rate), *episode)).numpy()
     np.testing.assert_allclose(found, recorded[method.replace("-", "_")], rtol=0, atol=1e-6)
 
 

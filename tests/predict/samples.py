@@ -7,6 +7,7 @@ import paddle
 
 from few_shot.backbones._weights import BatchNormWeights
 from few_shot.checkpoints import Card, new_model
+from few_shot.core import Episode
 from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings, draw_glyph, prepare_image
 from few_shot.methods import BackboneOptions
@@ -26,7 +27,10 @@ def small_model(method="proto", images=None, **options):
             layer.momentum = 1.0
     batch = np.stack([prepare_image(draw_glyph(100 + i, 0), images) for i in range(16)])
     with paddle.no_grad():
-        model.learner.encoder(paddle.to_tensor(batch))
+        if method == "relation":  # Its head has statistics too.
+            model.learner(Episode.from_batch(batch, 1, 4, 3))
+        else:
+            model.learner.encoder(paddle.to_tensor(batch))
     model.learner.eval()
     return model
 

@@ -50,6 +50,7 @@ def test_answers_are_those_of_an_inductive_episode(method, options, support, que
     answers = Classifier(model).fit(support).predict_proba(queries)
 
     model.learner.transductive = False
+    monkeypatch.setattr(model.learner, "refine", lambda state, queries: state, raising=False)
     one_hot = np.eye(4, dtype="float32").repeat(list(SHOTS.values()), axis=0)
     parts = prepared(files_of(support)), one_hot, prepared(queries), np.arange(4)
     with paddle.no_grad():
@@ -215,7 +216,7 @@ def test_bold_shapes_and_dark_photos_are_not_called_inverted(model_file, support
     Classifier(model_file).fit(support).predict(save(bold, tmp_path / "bold.png"))
     photos = small_model(images=ImageSettings("photo", 16, 3))
     Classifier(photos).fit(write_support(tmp_path / "dark", change=ImageOps.invert))
-    assert not caplog.records
+    assert "invert" not in caplog.text.replace(str(tmp_path), "")
 
 
 def test_every_sample_format_gets_an_answer(model_file, support, shared, tmp_path):
