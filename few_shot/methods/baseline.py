@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import paddle
@@ -15,6 +15,7 @@ from few_shot.core.learner import (
     temperature_option,
 )
 from few_shot.core.logistic import best_temperature, fit_logistic
+from few_shot.core.recipes import Occasion
 from few_shot.core.registry import register_method
 from few_shot.core.shots import EvenHanded
 from few_shot.errors import FewShotError
@@ -26,13 +27,15 @@ _FIRST_SCALE = 10.0
 _AS_CLASSIFIER = {
     "k_train": 32,
     "q_train": 1,
-    "optimiser": "sgd",
-    "lr": 0.1,
+    "optimiser": "adam",
+    "lr": 5e-3,
     "weight_decay": 5e-4,
     "schedule": "cosine",
     "epochs": 40,
     "val_episodes": 200,
 }
+# Not for drawings: among their thousands of classes, its loss stays at that of a guess.
+_SGD = {"optimiser": "sgd", "lr": 0.1}
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,12 @@ class Baseline(EvenHanded):
             start = nn.initializer.Constant(math.log(_FIRST_SCALE))
             self.class_log_scale = self.new_parameter([1], start)
             self.register_buffer("calibration", paddle.ones([1]))
+
+    @classmethod
+    def training_defaults(cls, occasion: Occasion) -> dict[str, Any]:
+        usual = "sgd" if occasion.photos or "lr" in occasion.given else "adam"
+        by_sgd = occasion.given.get("optimiser", usual) == "sgd" and not occasion.fine_tuning
+        return super().training_defaults(occasion) | (_SGD if by_sgd else {})
 
     @classmethod
     def sized_for(cls, options: BaselineOptions, classes: int) -> BaselineOptions:
