@@ -103,7 +103,7 @@ def _working_copy(image: Image.Image) -> np.ndarray:
     steps = np.diff(np.asarray(image.convert("L"), np.int16).ravel())
     if (noise := float(abs(steps).clip(max=20).mean())) > 2 and np.median(abs(steps)) > 1:
         image = image.filter(ImageFilter.GaussianBlur(min(0.4 + noise / 25, 1)))
-    planes = np.atleast_3d(image).transpose(2, 0, 1)
+    planes = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
     return np.ascontiguousarray(planes[:1] if (planes == planes[0]).all() else planes)
 
 
@@ -112,7 +112,7 @@ def _is_clean_bitmap(planes: np.ndarray) -> bool:
     if len(planes) > 1 or max(planes.shape) > _PAGE_SIDE:
         return False
     black = np.count_nonzero(planes[0, 1:-1, 1:-1] == 0)
-    return black + np.count_nonzero(planes == 255) == planes.size and black < planes.size / 4
+    return bool(black + np.count_nonzero(planes == 255) == planes.size and black < planes.size / 4)
 
 
 def _ink_on_flat_ground(planes: np.ndarray, is_thumbnail: bool) -> np.ndarray | None:
@@ -148,7 +148,7 @@ def _is_sheet(inked: np.ndarray, uneven: np.ndarray) -> bool:
 def _sheet_alone(planes: np.ndarray) -> np.ndarray:
     """Paint out a patterned cloth or table round a calm sheet, whose marks would pass for ink."""
     small = [_resized(Image.fromarray(each), _LEAST_SIDE, Image.Resampling.BOX) for each in planes]
-    colours = np.stack(small)
+    colours = np.stack([np.asarray(each) for each in small])
     calm = _edges(colours).max(0) < 14
     if _frame(calm).mean() > 0.6 or not (calm := _spread(~_spread(~calm, 1), 1)).any():
         return planes
@@ -560,7 +560,8 @@ def _peeling_tables() -> list[np.ndarray]:
     """Guo and Hall's (1989) two passes: which pixels can go, by the bits of their `_RING`."""
     x = [np.arange(256) >> bit & 1 for bit in range(8)] * 2
     crossings = sum((1 - x[i]) & (x[i + 1] | x[i + 2]) for i in (0, 2, 4, 6))
-    neighbours = np.minimum(*(sum(x[i + j] | x[i + j + 1] for i in (0, 2, 4, 6)) for j in (0, 1)))
+    pairs = np.array([[x[i + j] | x[i + j + 1] for i in (0, 2, 4, 6)] for j in (0, 1)])
+    neighbours = pairs.sum(1).min(0)
     spare = (crossings == 1) & (neighbours >= 2) & (neighbours <= 3)
     return [spare & ((x[i + 1] | x[i + 2] | 1 - x[i + 7]) & x[i] == 0) for i in (0, 4)]
 
