@@ -10,7 +10,7 @@ from typing import Any
 from few_shot import cli
 from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
-from few_shot.export.targets import FORMATS, SIGNATURES, target_files
+from few_shot.export.targets import FORMATS, SIGNATURES, require_format, target_files
 from few_shot.predict.flags import (
     add_classifier_arguments,
     classifier_from_arguments,
@@ -37,6 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         "them into probabilities of those classes; episode (the default otherwise) takes "
         "labelled examples as inputs too",
     )
+    parser.add_argument(
+        "--int8",
+        action="store_true",
+        help="a smaller and faster ONNX graph, if it still answers the examples as before",
+    )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--threads", type=int, default=0, metavar="N", help="for the CPU kernels")
     add_classifier_arguments(parser)
@@ -44,13 +49,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    if arguments.support is not None and arguments.graph not in (None, "classifier"):
+    uses_examples = (None, "classifier", "encoder") if arguments.int8 else (None, "classifier")
+    if arguments.support is not None and arguments.graph not in uses_examples:
         raise FewShotError(
             f"An {arguments.graph} graph holds no examples. Leave --support out, "
             "or use --graph classifier."
         )
     # Before Paddle loads, so that a wrong path is reported at once.
     target_files(arguments.out, arguments.format)
+    require_format(arguments.format, arguments.int8)
     examples = examples_from_arguments(arguments)
     os.environ.setdefault("GLOG_minloglevel", "2")  # Tracing logs a false alarm.
 
@@ -59,7 +66,11 @@ def _export(arguments: argparse.Namespace) -> None:
     with Runtime(device="cpu", threads=arguments.threads).applied():
         classifier = classifier_from_arguments(arguments, examples)
         result = export_model(
-            classifier, arguments.out, format=arguments.format, graph=arguments.graph
+            classifier,
+            arguments.out,
+            format=arguments.format,
+            graph=arguments.graph,
+            int8=arguments.int8,
         )
     print(json.dumps(result) if arguments.json else _summary(result))
 
@@ -74,6 +85,13 @@ def _summary(result: dict[str, Any]) -> str:
         f"{card['graph']} graph: {ports(card['inputs'])} -> {ports(card['outputs'])}",
         f"Largest difference from the model: {result['max_difference']:.1e}",
     ]
+    if int8 := result.get("int8"):
+        lines[-1] += ", before int8"
+        lines.append(
+            f"In int8, {int8['changed']} of {int8['examples']} examples' answers changed, and no "
+            f"output by more than {int8['max_difference']:.1e}. "
+            f"The file is {int8['size_ratio']:.0%} of the size."
+        )
     lines += [
         f'The answer is "unknown" below a {what} of {card[key]:.4g}: the card says so, as "{key}".'
         for key, what in (("threshold", "familiarity"), ("reject", "probability"))

@@ -13,7 +13,8 @@ from few_shot.core.runtime import full_precision
 from few_shot.errors import FewShotError
 from few_shot.export import onnx_format, paddle_format
 from few_shot.export.graphs import build_graph, describe, embedder_of
-from few_shot.export.targets import put_in_place, target_files
+from few_shot.export.int8_check import require_checkable, to_int8
+from few_shot.export.targets import put_in_place, require_format, target_files
 from few_shot.export.tracing import trace
 from few_shot.predict.classifier import Classifier, as_classifier
 from few_shot.utils import evaluating
@@ -29,21 +30,28 @@ def export_model(
     *,
     format: str = "onnx",
     graph: str | None = None,
+    int8: bool = False,
 ) -> dict[str, Any]:
     """Write a graph, if it agrees with the model in the real runtime.
 
     `format` is "onnx" or "paddle". `graph` is "encoder", "classifier" (the default for a fitted
     Classifier or its file) or "episode" (the default otherwise). The result has the `files`
     written, the `max_difference` from the model, and the graph's `card`.
+
+    With `int8`, the ONNX graph that passed is then reduced, and checked again on the examples. The
+    result's `int8` says how many of their answers changed.
     """
     targets = target_files(out, format)
+    require_format(format, int8)
     writer = _WRITERS[format]
     writer.require()
     classifier = as_classifier(model)
     embedder = embedder_of(classifier)
     with evaluating(embedder.learner), tempfile.TemporaryDirectory() as temporary:
         built, folder = build_graph(classifier, graph), Path(temporary)
+        fit = require_checkable(built, classifier._fit) if int8 else None
         card = describe(built, embedder.model, embedder.reader.invert)
+        card["precision"] = "int8" if int8 else "float32"
         with full_precision():
             expected = [output for feed in built.probes for output in built.run(feed)]
         if not all(np.isfinite(answer).all() for answer in expected):
@@ -61,8 +69,10 @@ def export_model(
                 f"and the limit is {TOLERANCE:g}."
             )
             raise _refusal(cause, built.name, format)
+        result = {"files": [*map(str, targets)], "max_difference": difference, "card": card}
+        result |= {"int8": to_int8(files[0], built, fit)} if fit else {}
         put_in_place(files, targets)
-    return {"files": [str(file) for file in targets], "max_difference": difference, "card": card}
+    return result
 
 
 def _max_difference(answers: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:

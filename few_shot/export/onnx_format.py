@@ -35,7 +35,7 @@ def convert(graph: Graph, card: dict[str, Any], folder: Path) -> list[Path]:
     file = run_python("paddle2onnx", command.split(), folder, "graph.onnx")
     inputs, outputs = graph.signature
     model = onnx.load(file)
-    _drop_unused(model.graph)
+    drop_unused(model.graph)
     model.graph.name = graph.name
     model.producer_name, model.producer_version = "few-shot-paddle", __version__
     del model.graph.value_info[:]
@@ -56,7 +56,7 @@ def run(files: Sequence[Path], feeds: Sequence[Feed], folder: Path) -> list[np.n
     return [output for feed in feeds for output in session.run(None, feed)]
 
 
-def _drop_unused(graph: Any) -> set[str]:
+def drop_unused(graph: Any) -> set[str]:
     """Prune an ONNX graph, and return the names that it reads.
 
     paddle2onnx leaves unused constants behind, and ONNX Runtime warns about each at every load.
@@ -71,7 +71,7 @@ def _drop_unused(graph: Any) -> set[str]:
         needed.update(node.input)
         for attribute in node.attribute:
             if attribute.HasField("g"):  # A branch may read values from outside itself.
-                needed |= _drop_unused(attribute.g)
+                needed |= drop_unused(attribute.g)
     for index in reversed(range(len(graph.initializer))):
         if graph.initializer[index].name not in needed:
             del graph.initializer[index]

@@ -69,3 +69,8 @@ def put_in_place(files: Sequence[Path], targets: Sequence[Path]) -> None:
     with ExitStack() as stack:
         for file, target in zip(files, targets, strict=True):
             shutil.copyfile(file, stack.enter_context(atomic_path(target)))
+
+
+def require_format(format: str, int8: bool) -> None:
+    if int8 and format != "onnx":
+        raise FewShotError(f"--int8 is for ONNX. Leave it out, or leave out --format {format}.")

@@ -22,7 +22,7 @@ from few_shot.kernels.simd import LANES, fma, if_greater, load, load_one, splat,
 from few_shot.kernels.words import ROWS, bfloat16_panel, bfloat16_word, int8_panel, int8_word
 
 _BLOCK, _GROUP, _LEVELS = 64, 128, 127
-_HADAMARD = reduce(np.kron, [np.array([[1, 1], [1, -1]], np.float32)] * 6)
+HADAMARD = reduce(np.kron, [np.array([[1, 1], [1, -1]], np.float32)] * 6)
 _VALUES_IN_CACHE = 1 << 16
 _LEAST_SIZE = 1e-30  # Zeros need a scale too.
 
@@ -57,7 +57,7 @@ def _bfloat16_parts(weight: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _int8_parts(weight: np.ndarray) -> tuple[np.ndarray, ...]:
-    rotated = (weight.reshape(-1, _BLOCK) @ _HADAMARD).reshape(weight.shape)
+    rotated = (weight.reshape(-1, _BLOCK) @ HADAMARD).reshape(weight.shape)
     scales = np.maximum(abs(rotated).max(1), _LEAST_SIZE) / _LEVELS
     rotated *= 1 / scales[:, None]
     groups = np.rint(rotated, out=rotated).reshape(

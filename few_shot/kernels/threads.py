@@ -11,8 +11,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
-import joblib
-
 from few_shot.kernels import buffers
 
 # Waking a thread takes about as long as touching this many values.
@@ -34,6 +32,8 @@ def thread_count() -> int:
 
 @functools.cache
 def _usable_cores() -> int:
+    import joblib
+
     return joblib.cpu_count()  # It heeds the affinity mask and a container's quota.
 
 

@@ -145,6 +145,8 @@ def group_norm(x: Tensor, groups: int, scale: Tensor, shift: Tensor) -> Tensor:
 
 def layer_norm(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tensor:
     """Over the last axis."""
+    if not paddle.in_dynamic_mode():  # One operation in a graph, for ten.
+        return F.layer_norm(x, x.shape[-1], scale, shift, epsilon)
     return standardise(x, epsilon) * scale + shift
 
 
@@ -172,7 +174,8 @@ def tanh_gelu(x: Tensor) -> Tensor:
     """Written out, since the exporter to ONNX ignores `F.gelu`'s `approximate`."""
     if paddle.in_dynamic_mode() and not _is_differentiated(x):
         return F.gelu(x, approximate=True)
-    return x * (((x * x * 0.044715 + 1) * x * (2 / math.pi) ** 0.5).tanh() * 0.5 + 0.5)
+    # In the very order that ONNX Runtime knows, and runs as one operation.
+    return (x * 0.5) * (((x * (2 / math.pi) ** 0.5) * (x * 0.044715 * x + 1)).tanh() + 1)
 
 
 class _Gelu(PyLayer):
