@@ -1,6 +1,7 @@
 """Time our steps against tuned PyTorch's, and print the tables of docs/performance.md."""
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -9,17 +10,18 @@ import timeit
 
 import numpy as np
 
-from benchmarks.speed import growth, race
+from benchmarks.speed import growth, race, worker
 from benchmarks.speed.workloads import WORKLOADS
 
 PARTS = [*WORKLOADS, "eval", "scaling", "long-run"]
 EVAL = ["eval", "proto-omniglot", "--k-test", "20", "--episodes", "10000"]
 
 
-def matmul_gigaflops() -> float:
+def matmul_gigaflops(cpu_time: bool) -> float:
     side = 2048
     x = np.random.default_rng(0).random((side, side), np.float32)
-    return 2 * side**3 / min(timeit.repeat(lambda: x @ x, number=1, repeat=10)) / 1e9
+    clock = time.process_time if cpu_time else time.perf_counter
+    return 2 * side**3 / min(timeit.repeat(lambda: x @ x, timer=clock, number=1, repeat=10)) / 1e9
 
 
 def eval_command(rounds: int) -> str:
@@ -40,14 +42,25 @@ def main() -> None:
     parser.add_argument(
         "--quick", action="store_true", help="leave out torch.compile, stock Paddle and float64"
     )
+    parser.add_argument(
+        "--compile",
+        nargs="+",
+        choices=WORKLOADS,
+        default=[],
+        help="but keep torch.compile for these",
+    )
+    parser.add_argument("--cpu-time", action="store_true", help="on one thread, for a busy machine")
     arguments = parser.parse_args()
+    if arguments.cpu_time:
+        os.environ.update({worker.CPU_TIME: "1", "OMP_NUM_THREADS": "1"})
 
     results = []
     if names := [name for name in arguments.only if name in WORKLOADS]:
-        limit = matmul_gigaflops()
+        limit = matmul_gigaflops(arguments.cpu_time)
         print(f"NumPy's matmul: {limit:.0f} GFLOP/s\n\n{race.HEADER}")
         for name in names:
-            results.append(race.race(WORKLOADS[name], arguments.rounds, arguments.quick))
+            compiled = name in arguments.compile or not arguments.quick
+            results.append(race.race(WORKLOADS[name], arguments.rounds, arguments.quick, compiled))
             print(results[-1].row(limit), flush=True)
         print("", race.CONTEXT_HEADER, *(result.context_row() for result in results), sep="\n")
     if "eval" in arguments.only:

@@ -34,9 +34,9 @@ def build(work: Workload, variant: str, device: str) -> Callable[[], object]:
 def _training(work: Workload) -> Callable[[], paddle.Tensor]:
     own = {"maml": {"order": work.order}, "matching": {"fce": work.fce}}.get(work.method, {})
     shape = {"k_train": work.ways, "q_train": work.queries, "meta_batch_size": work.tasks}
-    plan = new_plan({"method": work.method, **shape, **own})
+    plan = new_plan({"method": work.method, "backbone": work.backbone, **shape, **own})
     classes = _noise(work, 2 * work.ways, 1 + work.queries)
-    learner = new_model(Card(work.method, plan.method, images=classes.settings)).learner
+    learner = new_model(Card(work.method, plan.method, plan.backbone, classes.settings)).learner
     optimiser = new_optimiser(learner, plan.training)
     run = {"options": plan.training, "ranks": Ranks()}
     episodes = _endless(TrainingEpisodes(classes, **run))

@@ -42,10 +42,10 @@ class Result(NamedTuple):
         return f"| {self.work.title} | {others} | {' | '.join(cells)} |"
 
 
-def race(work: Workload, rounds: int, quick: bool) -> Result:
+def race(work: Workload, rounds: int, quick: bool, compiled: bool) -> Result:
     forms = ["eager", "func"] if work.method == "maml" else ["eager"]
     # torch.compile cannot differentiate twice, so MAML's loop does not compile.
-    forms += [] if quick else ["func+compile" if work.method == "maml" else "compile"]
+    forms += ["func+compile" if work.method == "maml" else "compile"] * compiled
     ours, peers = Contestant(work, "paddle", "auto"), []
     for form in forms:
         try:

@@ -19,7 +19,7 @@ def build(work: Workload, variant: str, device: str) -> Callable[[], object]:
     form = {"device": "cuda" if device == "gpu" else "cpu"}
     form["dtype"] = torch.float64 if plain else torch.float32
     layout = torch.contiguous_format if plain else torch.channels_last
-    network = _NETWORKS[work.method](work).to(**form, memory_format=layout)
+    network = _NETWORKS.get(work.method, _Metric)(work).to(**form, memory_format=layout)
     images = torch.rand(work.images, work.channels, work.size, work.size, **form)
     images = images.contiguous(memory_format=layout)
     forward = network.together if "func" in variant else network.forward
@@ -59,12 +59,54 @@ def _conv4(work: Workload) -> nn.Sequential:
     return nn.Sequential(*layers, nn.Flatten())
 
 
-class _Metric(nn.Module):
-    """With one shot, ProtoNet and MatchingNet differ in the distance and the context alone."""
+def _unit(inputs: int, outputs: int, pool: bool = False, relu: bool = True) -> nn.Sequential:
+    layers = [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs)]
+    return nn.Sequential(*layers, *[nn.MaxPool2d(2)] * pool, *[nn.ReLU(True)] * relu)
+
+
+class _Residual(nn.Sequential):
+    def __init__(self, width: int) -> None:
+        super().__init__(_unit(width, width), _unit(width, width, relu=False))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (super().forward(x) + x).relu_()
+
+
+def _resnet9(work: Workload) -> nn.Sequential:
+    stem = _unit(work.channels, 32, pool=True), _unit(32, 64, pool=True)
+    body = _Residual(64), _unit(64, 192, pool=True), _Residual(192)
+    return nn.Sequential(*stem, *body, _unit(192, 128, pool=True, relu=False), nn.Flatten())
+
+
+class _Relation(nn.Module):
+    """Like ours, it convolves each map once, and not each pair."""
 
     def __init__(self, work: Workload) -> None:
         super().__init__()
-        self.work, self.encoder = work, _conv4(work)
+        pooled = _unit(work.channels, WIDTH, pool=True), _unit(WIDTH, WIDTH, pool=True)
+        self.encoder = nn.Sequential(*pooled, _unit(WIDTH, WIDTH), _unit(WIDTH, WIDTH))
+        self.halves = nn.ModuleList(_unit(WIDTH, WIDTH)[0] for _ in range(2))
+        blocks = _unit(WIDTH, WIDTH, pool=True)[1:], _unit(WIDTH, WIDTH, pool=True)
+        dense = nn.Linear(WIDTH, 8), nn.ReLU(True), nn.Linear(8, 1, bias=False)
+        self.ways, self.relate = work.ways, nn.Sequential(*blocks, nn.Flatten(), *dense)
+        self.register_buffer("labels", torch.arange(work.ways).repeat_interleave(work.queries))
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = self.encoder(images)
+        support = self.halves[0](maps[: self.ways]).permute(0, 2, 3, 1)
+        query = self.halves[1](maps[self.ways :]).permute(0, 2, 3, 1)
+        pairs = (query[:, None] + support).flatten(0, 1).permute(0, 3, 1, 2)
+        return F.cross_entropy(self.relate(pairs).view(-1, self.ways), self.labels)
+
+
+class _Metric(nn.Module):
+    """With one shot, ProtoNet, MatchingNet and R2D2 differ in little."""
+
+    def __init__(self, work: Workload) -> None:
+        super().__init__()
+        self.work, self.encoder = work, (_resnet9 if work.backbone == "resnet9" else _conv4)(work)
+        if work.method == "r2d2":
+            self.log_scale, self.log_ridge = (nn.Parameter(torch.tensor(x)) for x in (2.3, 3.9))
         self.register_buffer("labels", torch.arange(work.ways).repeat_interleave(work.queries))
         if work.fce:
             self.g, self.f = nn.LSTM(WIDTH, WIDTH, bidirectional=True), nn.LSTMCell(WIDTH, WIDTH)
@@ -82,6 +124,10 @@ class _Metric(nn.Module):
             query = query + output
         if self.work.method == "proto":
             logits = 2 * query @ support.T - support.square().sum(1)
+        elif self.work.method == "r2d2":
+            ridge = self.log_ridge.exp() * torch.eye(len(support), device=support.device)
+            weights = torch.linalg.solve(support @ support.T + ridge, support)
+            logits = query @ weights.T * self.log_scale.exp()
         else:
             logits = F.normalize(query) @ F.normalize(support).T
         return F.cross_entropy(logits, self.labels)
@@ -122,4 +168,4 @@ class _MAML(nn.Module):
         return self._loss(stepped, query)
 
 
-_NETWORKS = {"embed": _conv4, "proto": _Metric, "matching": _Metric, "maml": _MAML}
+_NETWORKS = {"embed": _conv4, "maml": _MAML, "relation": _Relation}

@@ -11,10 +11,13 @@ from typing import Any
 import psutil
 
 from benchmarks.speed.workloads import Workload
+from few_shot.kernels.threads import set_thread_count
 
 # With these, glibc keeps freed memory, which halves PyTorch's time.
 _KEEP_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(4 << 30))
 _REPLY = "reply: "
+CPU_TIME = "FEW_SHOT_BENCHMARK_CPU_TIME"
+_CLOCK = time.process_time if CPU_TIME in os.environ else time.perf_counter
 
 
 class Contestant:
@@ -52,15 +55,17 @@ class Contestant:
 
 def _serve(work: Workload, framework: str, variant: str) -> None:
     module = importlib.import_module(f"benchmarks.speed.{framework}_steps")
+    if CPU_TIME in os.environ:
+        set_thread_count(1)
     imported = psutil.Process().memory_info().rss
     step = module.build(work, variant, "gpu" if os.environ.get("FEW_SHOT_GPU") == "1" else "cpu")
 
     def reply(seconds: float, steps: int) -> None:
         times: list[float] = []
         while len(times) < steps or sum(times) < 1000 * seconds:
-            start = time.perf_counter()
+            start = _CLOCK()
             step()
-            times.append(1000 * (time.perf_counter() - start))
+            times.append(1000 * (_CLOCK() - start))
         used = {"peak": _peak_bytes(), "resident": psutil.Process().memory_info().rss}
         megabytes = {name: (size - imported) / 1e6 for name, size in used.items()}
         print(_REPLY + json.dumps({"milliseconds": times, **megabytes}), flush=True)

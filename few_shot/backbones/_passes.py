@@ -58,7 +58,12 @@ class Pass:
 
     def conv_blocks(self, images: Tensor, layers: Sequence[tuple[Any, ...]]) -> Any:
         """Conv4's fused blocks, each a convolution and a BatchNorm, on images [N,C,H,W]."""
-        blocks = [Block(*self.weights(conv), *self.weights(norm)) for conv, norm in layers]
+        blocks = []
+        for conv, norm in layers:
+            (kernel, *bias), (scale, shift) = self.weights(conv), self.weights(norm)
+            blocks.append(
+                Block(kernel, bias[0] if bias else paddle.zeros_like(shift), scale, shift)
+            )
         given = [self._statistics[id(norm)] for _, norm in layers]
         maps, used = conv_blocks(
             images, blocks, given if isinstance(given[0], Moments) else given[0]
@@ -102,11 +107,12 @@ class ChannelsLastPass(Pass):
     def convolve(
         self, x: Any, conv: Kernel, norm: BatchNormWeights, slope: float, residual: Any = None
     ) -> Any:
-        x = channels_last.convolve(x, self.weight(conv), conv.window)
-        self._counts[id(norm)], given = math.prod(x.shape[:3]), self._statistics[id(norm)]
-        scale, shift = self.weights(norm)
-        x, self._used[id(norm)] = channels_last.batch_norm(x, scale, shift, given)
-        return channels_last.leaky_relu(x, slope, residual)
+        weights, given = [self.weight(conv), *self.weights(norm)], self._statistics[id(norm)]
+        x, self._used[id(norm)] = channels_last.unit(
+            x, weights, conv.window, given, slope, residual
+        )
+        self._counts[id(norm)] = math.prod(x.shape[:3])
+        return x
 
     def group_block(self, x: Any, conv: nn.Conv2D, norm: Affine, groups: int) -> Any:
         kernel, bias = self.weights(conv)

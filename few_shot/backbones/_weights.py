@@ -1,7 +1,7 @@
 """Layers that start, and keep their statistics, as PyTorch's do."""
 
 import paddle
-from paddle import Tensor, nn
+from paddle import nn
 
 from few_shot.core.weights import uniform
 from few_shot.kernels.planes import Window
@@ -73,10 +73,7 @@ class BatchNormWeights(Affine):
 
     def track(self, batch: Moments, count: int) -> None:
         """Move towards the moments, [C] or [T,C], of `count` values a channel."""
-        unbiased = batch.variance * (count / max(count - 1, 1))
-        for running, new in ((self.running_mean, batch.mean), (self.running_var, unbiased)):
-            _blend(running, new.mean(0) if new.ndim == 2 else new, self.momentum)
-
-
-def _blend(old: Tensor, new: Tensor, share: float) -> None:
-    paddle.assign(old * (1 - share) + new * share, old)
+        factors = 1, count / max(count - 1, 1)  # The running variance is unbiased.
+        for running, new, factor in zip(self.running(), batch, factors, strict=True):
+            new = new.mean(0) if new.ndim == 2 else new
+            running.scale_(1 - self.momentum).add_(new * (factor * self.momentum))

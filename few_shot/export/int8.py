@@ -21,9 +21,10 @@ from paddle import nn
 from few_shot.export.onnx_format import drop_unused
 from few_shot.kernels.dense import HADAMARD
 
-_LEVELS, _ZERO = 127, np.uint8(128)
+# Weights are signed, for speed. A CPU without VNNI then adds two products in 16 bits, and with more
+# levels than these the sum could overflow.
+_LEVELS, _ZERO, _KERNEL_LEVELS = 90, np.uint8(90), 63
 _LEAST_SIZE = np.float32(1e-30)
-_KERNEL_LEVELS = 63  # Signed, for speed. Sums of more would overflow on a CPU without VNNI.
 _HEADROOM = 1.25  # Other images reach further than the few that are measured.
 _CPU = ["CPUExecutionProvider"]
 
@@ -114,9 +115,7 @@ class _Products(_Rewriter):
         levels, sizes = self._inputs[x]
         rotated = (rotation @ weight.reshape(-1, block, weight.shape[1])).reshape(weight.shape)
         scales = np.maximum(abs(rotated).max(0), _LEAST_SIZE) / np.float32(_LEVELS)
-        # Unsigned on both sides, since signed weights overflow on a CPU without VNNI.
-        stored = (np.rint(rotated / scales) + _ZERO).astype(np.uint8)
-        sums = self._add("MatMulInteger", levels, stored, _ZERO, _ZERO)
+        sums = self._add("MatMulInteger", levels, np.rint(rotated / scales).astype(np.int8), _ZERO)
         floats = self._add("Cast", sums, to=onnx.TensorProto.FLOAT)
         self._add("Mul", self._add("Mul", floats, scales / np.float32(block * _LEVELS)), sizes)
         self.nodes[-1].output[0] = output

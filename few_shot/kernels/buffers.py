@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 _ALIGNMENT = 64
-_MAX_IDLE_BYTES = 128 << 20
+_IDLE_BYTES_TO_SPARE = 128 << 20
 
 _idle: defaultdict[int, list[memoryview]] = defaultdict(list)
 _lock = threading.Lock()
+_held = _most_in_use = 0  # bytes
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
@@ -34,8 +35,16 @@ def _rounded(size: int) -> int:
 
 
 def _allocate(size: int) -> memoryview:
-    # A loop that has settled never gets here. Work of a new shape lets the old shape's memory go.
-    if sum(each * len(shelf) for each, shelf in _idle.items()) > _MAX_IDLE_BYTES:
+    """A loop that has settled never gets here. Work of a new shape lets the old shape's memory go.
+
+    Not what one step needs, however large: it would be let go, and faulted in again, every step.
+    """
+    global _held, _most_in_use
+    idle = sum(each * len(shelf) for each, shelf in _idle.items())
+    _held += size
+    _most_in_use = max(_most_in_use, _held - idle)
+    if idle > max(_IDLE_BYTES_TO_SPARE, 2 * _most_in_use):
+        _held -= idle
         for shelf in _idle.values():
             shelf.clear()
     raw = np.empty(size + _ALIGNMENT, np.uint8)

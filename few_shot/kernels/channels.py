@@ -32,6 +32,13 @@ def activate(x: np.ndarray, residual: np.ndarray | None, slope: float) -> np.nda
     return out
 
 
+def blend(y: np.ndarray, u: np.ndarray, factors: list[np.ndarray], slope: float) -> np.ndarray:
+    """(y − centre)·a + u·b + c, with its negative part times `slope`. Those four are each [C]."""
+    out = buffers.empty(y.shape)
+    threads.run(_blend, len(y), y.size, y, u, np.array(factors, np.float32), float(slope), out)
+    return out
+
+
 def gate(x: np.ndarray, signs: np.ndarray, slope: float) -> np.ndarray:
     """x, times `slope` where `signs` is not positive."""
     out = buffers.empty(x.shape)
@@ -77,6 +84,27 @@ def _activate(
     for at in range(start * (x.size // len(x)), stop * (x.size // len(x)), LANES):
         total = load(x, at) + load(other, at) if add else load(x, at)
         store(out, at, if_at_most(total, splat(0), total * splat(slope), total))
+
+
+@kernel
+def _blend(
+    start: int,
+    stop: int,
+    y: np.ndarray,
+    u: np.ndarray,
+    factors: np.ndarray,
+    slope: float,
+    out: np.ndarray,
+) -> None:
+    _, height, width, channels = y.shape
+    for pixel in range(start * height * width, stop * height * width):
+        for own in range(0, channels, LANES):
+            at = pixel * channels + own
+            total = fma(
+                load(u, at), load(factors, own + 2 * channels), load(factors, own + 3 * channels)
+            )
+            total = fma(load(y, at) - load(factors, own), load(factors, own + channels), total)
+            store(out, at, if_at_most(total, splat(0), total * splat(slope), total))
 
 
 @kernel

@@ -29,7 +29,7 @@ def moments(y: np.ndarray, counted: int) -> tuple[np.ndarray, np.ndarray]:
     """The mean and biased variance over the first `counted` images of each task."""
     # Any value near the mean keeps the sum of squares from cancelling.
     near = y[:, 0, y.shape[2] // 2].mean(1)
-    total, squares = _sum_products(y, y, near, near, counted) / (counted * y[0, 0, ..., 0].size)
+    total, squares = sum_products(y, y, near, near, counted) / (counted * y[0, 0, ..., 0].size)
     return near + total, np.maximum(squares - total**2, 0)
 
 
@@ -68,7 +68,7 @@ class NormalisedPool:
         """The gradients of `backward`'s three inputs."""
         r, per_value, gain, zero = self.r, self.per_value, scale * self.r, 0 * self.mean
         a, b = self._sum_chosen(g, y, self.mean)
-        u_sum, x = _sum_products(u, y, zero, self.mean, self.counted)
+        u_sum, x = sum_products(u, y, zero, self.mean, self.counted)
         b, x = b * r, x * r
         e = self._sum_chosen(g, u, zero)[1] - (a * u_sum + b * x) * per_value
         p, q = u_scale - gain * x * per_value, -gain * b * per_value
@@ -93,9 +93,10 @@ class NormalisedPool:
         return out
 
 
-def _sum_products(
+def sum_products(
     u: np.ndarray, y: np.ndarray, u_centre: np.ndarray, y_centre: np.ndarray, counted: int
 ) -> np.ndarray:
+    """[2,T,C]: Σ u′ and Σ u′y′ over the counted images, where the primes are less their centres."""
     sums = buffers.empty((len(y), counted, 2, y.shape[-1]))
     _run(passes.sum_products, y[:, :counted], u, y, _factors(u_centre, y_centre), sums)
     return sums.sum(1, np.float64).swapaxes(0, 1)

@@ -12,7 +12,7 @@ from few_shot.core.learner import MetricLearner, State
 from few_shot.core.recipes import Occasion
 from few_shot.core.registry import register_method
 from few_shot.methods._subspaces import products
-from few_shot.ops import stock
+from few_shot.ops import channels_last, stock
 
 _WIDTH = 64
 _HIDDEN = 8
@@ -55,15 +55,41 @@ class RelationNet(MetricLearner):
 
     def score(self, state: State, features: Tensor) -> Tensor:
         classes = state["classes"]
-        pairs = classes.unsqueeze(-5) + self._half(features, 1).unsqueeze(-4)  # [...,Q,K,O,h,w]
-        x = self._finish(pairs.flatten(0, -4), self.norms[0])
-        x = self._finish(F.conv2d(x, self.second.weight, padding=1), self.norms[1])
+        fits = min(features.shape[-2:]) >= 4 and channels_last.applies(
+            features, [self.first.weight]
+        )
+        x = (self._relate_on_kernels if fits else self._relate)(classes, features)
         x = F.relu(products(x.flatten(1), self.hidden.weight) + self.hidden.bias)
         return (x @ self.output).reshape([*classes.shape[:-4], -1, classes.shape[-4]])
 
+    def _relate(self, classes: Tensor, features: Tensor) -> Tensor:
+        """[...,K,O,h,w] and [...,Q,F,h,w] -> [pairs,O,h′,w′]"""
+        pairs = classes.unsqueeze(-5) + self._half(features, 1).unsqueeze(-4)  # [...,Q,K,O,h,w]
+        x = self._finish(pairs.flatten(0, -4), self.norms[0])
+        return self._finish(F.conv2d(x, self.second.weight, padding=1), self.norms[1])
+
+    def _relate_on_kernels(self, classes: Tensor, features: Tensor) -> Tensor:
+        tasks = math.prod(classes.shape[:-4])
+        halves = self._half(features, 1), classes
+        x = channels_last.pair_sums(
+            *(each.reshape([tasks, *each.shape[-4:]]).transpose([0, 1, 3, 4, 2]) for each in halves)
+        ).flatten(0, 2)
+        for kernel, norm in zip((None, self.second.weight), self.norms, strict=True):
+            y = x if kernel is None else channels_last.convolve(x, kernel, _SAME)
+            given = None if self.training else norm.running()
+            x, moments = channels_last.normalise_pool(y, norm.weight, norm.bias, given)
+            if self.training:
+                norm.track(moments, math.prod(y.shape) // _WIDTH)
+        return x.transpose([0, 3, 1, 2])
+
     def _half(self, maps: Tensor, side: int) -> Tensor:
         """A convolution of two joined maps is a sum, so it runs once a map, not once a pair."""
-        x = F.conv2d(maps.flatten(0, -4), self.first.weight.split(2, axis=1)[side], padding=1)
+        x, kernel = maps.flatten(0, -4), self.first.weight.split(2, axis=1)[side]
+        if channels_last.applies(x, [kernel]):
+            x = channels_last.convolve(x.transpose([0, 2, 3, 1]), kernel, _SAME)
+            x = x.transpose([0, 3, 1, 2])
+        else:
+            x = F.conv2d(x, kernel, padding=1)
         return x if maps.ndim == 4 else x.reshape([*maps.shape[:-3], *x.shape[1:]])
 
     def _finish(self, x: Tensor, norm: BatchNormWeights) -> Tensor:

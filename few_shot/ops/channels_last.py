@@ -4,7 +4,8 @@ Each PyLayer's backward pass is made of these PyLayers again, which gives second
 algebra of the statistics is small, and is left to Paddle.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,11 @@ import paddle
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from few_shot.kernels import channels
+from few_shot.kernels import buffers, channels, first_order, normalisation
 from few_shot.kernels.planes import Window
-from few_shot.ops import stock
+from few_shot.ops import shortcut, stock
 from few_shot.ops.choice import _WIDTH_MULTIPLE, runs_on_kernels
-from few_shot.ops.kernel_layers import Convolution, Gradients, _save, _wanted
+from few_shot.ops.kernel_layers import Convolution, Gradients, NormalisePool, _save, _wanted
 from few_shot.ops.stock import NORM_EPSILON, Moments
 from few_shot.ops.tensors import as_array, as_tensor
 
@@ -44,6 +45,51 @@ def convolve(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
         kernel = kernel.reshape([0, 0, 3, 3])
     y = Convolution.apply(x.reshape([1, *x.shape]), kernel.reshape([1, *kernel.shape]))
     return y.reshape(y.shape[1:])
+
+
+def unit(
+    x: Tensor,
+    weights: Sequence[Tensor],
+    window: Window,
+    statistics: int | Moments | None,
+    slope: float,
+    residual: Tensor | None = None,
+) -> tuple[Tensor, Moments]:
+    """Convolution, BatchNorm, plus `residual`, and a leaky ReLU, by a kernel, scale and shift."""
+    kernel, scale, shift = weights
+    is_plain = statistics is None and window == (3, 1, 1) and x.shape[3] % _WIDTH_MULTIPLE == 0
+    if is_plain and shortcut.allowed():
+        inputs = x, *weights, *([] if residual is None else [residual])
+        out, (moments,) = shortcut.shortcut(partial(first_order.unit, slope, NORM_EPSILON), *inputs)
+        return out, moments
+    y, moments = batch_norm(convolve(x, kernel, window), scale, shift, statistics)
+    return leaky_relu(y, slope, residual), moments
+
+
+def normalise_pool(
+    y: Tensor, scale: Tensor, shift: Tensor, given: Moments | None
+) -> tuple[Tensor, Moments]:
+    """BatchNorm, by the batch unless moments are `given`; 2×2 max pooling; and ReLU."""
+    counted = 0 if given else y.shape[0]
+    moments = given or Moments(*map(as_tensor, normalisation.moments(as_array(y)[None], counted)))
+    mean, variance = (as_array(each).reshape(1, -1) for each in moments)
+    run = normalisation.NormalisedPool(mean, (variance + NORM_EPSILON) ** -0.5, counted)
+    out = NormalisePool.apply(*(each.reshape([1, *each.shape]) for each in (y, scale, shift)), run)
+    return out.reshape(out.shape[1:]), moments
+
+
+def pair_sums(a: Tensor, b: Tensor) -> Tensor:
+    """[T,A,...] and [T,B,...] -> [T,A,B,...]"""
+    count = a.shape[1]
+
+    def spread(both: np.ndarray) -> np.ndarray:
+        out = buffers.empty((len(both), count, both.shape[1] - count, *both.shape[2:]))
+        return np.add(both[:, :count, None], both[:, None, count:], out)
+
+    def gather(pairs: np.ndarray) -> np.ndarray:
+        return np.concatenate([pairs.sum(2), pairs.sum(1)], 1)
+
+    return _Linear.apply(paddle.concat([a, b], 1), spread, gather)
 
 
 def batch_norm(

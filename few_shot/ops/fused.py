@@ -1,14 +1,16 @@
 """Conv4's blocks on the CPU kernels. Between blocks, maps stay channels-last: [T,N,H,W,C]."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import paddle
 from paddle import Tensor
 
-from few_shot.kernels import normalisation
+from few_shot.kernels import first_order, normalisation
 from few_shot.kernels.first_block import Patches
 from few_shot.kernels.fixed_blocks import FixedBlock, run_blocks
+from few_shot.ops import shortcut
 from few_shot.ops.kernel_layers import Convolution, FirstBlock, NormalisePool
 from few_shot.ops.stock import NORM_EPSILON, Block, Moments
 from few_shot.ops.tensors import as_array, as_tensor, share
@@ -22,6 +24,10 @@ def conv_blocks(
     if isinstance(statistics, Sequence) and not (with_tasks or paddle.is_grad_enabled()):
         fixed = [_fixed(*pair) for pair in zip(blocks, statistics, strict=True)]
         return as_tensor(run_blocks(as_array(images), fixed)), list(statistics)
+    if shortcut.allowed() and not (with_tasks or isinstance(statistics, Sequence)):
+        counted = statistics or images.shape[0]
+        whole = partial(first_order.conv_blocks, as_array(images), counted, NORM_EPSILON)
+        return shortcut.shortcut(whole, *(weight for block in blocks for weight in block))
     x, used = images if with_tasks else _one_task(images), []
     for index, block in enumerate(blocks):
         given = statistics[index] if isinstance(statistics, Sequence) else statistics

@@ -8,6 +8,7 @@ import paddle
 from paddle import Tensor, nn
 from paddle.optimizer import Optimizer
 
+from few_shot.ops.tensors import as_array
 from few_shot.train.flags import TrainOptions
 
 
@@ -50,9 +51,23 @@ def _orthogonal(matrix: np.ndarray) -> np.ndarray:
     return (total / norm**0.5) @ matrix
 
 
+class _Clip(nn.ClipGradByGlobalNorm):
+    """The same, in a fifth of the operations on a CPU."""
+
+    def _dygraph_clip(self, pairs: list[tuple[Tensor, Any]]) -> list[tuple[Tensor, Any]]:
+        if not all(g is not None and g.is_dense() and g.place.is_cpu_place() for _, g in pairs):
+            return super()._dygraph_clip(pairs)
+        arrays = [as_array(g).ravel() for weight, g in pairs if weight.need_clip]
+        norm = sum(float(np.einsum("i,i", each, each)) for each in arrays) ** 0.5
+        if norm <= self.clip_norm:
+            return pairs
+        factor = self.clip_norm / norm
+        return [(weight, g * factor if weight.need_clip else g) for weight, g in pairs]
+
+
 def new_optimiser(model: nn.Layer, options: TrainOptions) -> Optimizer:
     weights = [weight for weight in model.parameters() if not weight.stop_gradient]
-    clip = nn.ClipGradByGlobalNorm(options.clip_norm) if options.clip_norm else None
+    clip = _Clip(options.clip_norm) if options.clip_norm else None
     if options.optimiser == "sgd":
         decay = float(options.weight_decay) or None
         return paddle.optimizer.Momentum(

@@ -15,6 +15,7 @@ from few_shot.core.weights import stored_tensors
 from few_shot.errors import FewShotError
 from few_shot.metrics import categorical_accuracy
 from few_shot.ops.losses import cross_entropy
+from few_shot.ops.shortcut import first_order_only
 from few_shot.ops.tensors import to_tensor
 from few_shot.train.flags import TrainOptions
 from few_shot.train.ranks import Ranks
@@ -37,11 +38,13 @@ def episode_step(
 ) -> tuple[Tensor, Tensor]:
     """`fit`'s `fit_function`: one step on the learner's own loss. Returns it and logits [T,Q,K]."""
     loss_of = functools.partial(loss_in_turns, learner) if options.take_turns else learner.loss
-    if options.shards > 1:
-        loss, logits = backward_in_shards(learner, loss_of, episode, options.shards, ranks)
-    else:
-        loss, logits = loss_of(episode)
-        loss.backward()
+    # A head that sees only features cannot differentiate the backbone a second time.
+    with first_order_only(learner.takes_features and learner.trains_on_features):
+        if options.shards > 1:
+            loss, logits = backward_in_shards(learner, loss_of, episode, options.shards, ranks)
+        else:
+            loss, logits = loss_of(episode)
+            loss.backward()
     if loss.stop_gradient and options.shards == 1:
         raise FewShotError(
             f"No gradient reaches the weights from the loss of {options.method}. Train with "

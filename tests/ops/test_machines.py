@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -169,3 +170,21 @@ def test_a_cache_that_cannot_be_written_is_a_warning(tmp_path, fault):
     said = run_a_kernel(tmp_path / "cache", _FULL_DISK * (fault == "full disk"))
     assert said.count("Set FEW_SHOT_CACHE to a writable folder") == 1
     assert not list(tmp_path.rglob("*.nb[ic]"))
+
+
+def test_a_step_of_any_size_keeps_its_memory(monkeypatch):
+    def step():
+        maps = [buffers.empty((size,)) for size in (300_000, 200_000)]
+        del maps
+        buffers.empty((1000,))
+
+    for name, value in ("_IDLE_BYTES_TO_SPARE", 0), ("_held", 0), ("_most_in_use", 0):
+        monkeypatch.setattr(buffers, name, value)
+    monkeypatch.setattr(buffers, "_idle", defaultdict(list))
+    step()
+    with monkeypatch.context() as patch:
+        patch.setattr(buffers, "_allocate", pytest.fail)
+        step()
+    for size in range(400_000, 4_000_000, 100_000):
+        buffers.empty((size,))
+    assert buffers._held < 4 * buffers._most_in_use
