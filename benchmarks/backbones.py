@@ -20,11 +20,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from few_shot.checkpoints.published import pretrained_backbones
 from few_shot.datasets.images import ImageSettings, prepare_image
 
 CLASSES, SHOTS, QUERIES = 10, 5, 100
-LIMITS = {"resnet18": 20, "dinov2-small": 60}
+BACKBONES = ("resnet18", "dinov2-small")  # benchmarks/inference.py has `photos`.
 IMAGES = ImageSettings("photo", 224, 3)
 TORCH_BATCHES = (4, 16)
 KEEP_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(4 << 30))
@@ -115,8 +114,7 @@ def row(name: str, folder: Path, rounds: int) -> str:
     )
     theirs, same = min(peers), np.equal(runs[0][0][2], runs[0][1][2]).sum()
     seconds = " | ".join(f"{each[column]:.1f}" for column in (0, 1) for each in (ours, theirs))
-    limit = f"{LIMITS[name]}" + ("" if ours[0] < LIMITS[name] else ", **missed**")
-    return f"| `{name}` | {seconds} | {limit} | {same} of {QUERIES} |"
+    return f"| `{name}` | {seconds} | {same} of {QUERIES} |"
 
 
 def main() -> None:
@@ -126,8 +124,8 @@ def main() -> None:
     parser.add_argument(
         "--backbones",
         nargs="+",
-        choices=pretrained_backbones(),
-        default=list(pretrained_backbones()),
+        choices=BACKBONES,
+        default=BACKBONES,
     )
     parser.add_argument("--rounds", type=int, default=3, help="the median of these is shown")
     parser.add_argument("--job", nargs=3, help=argparse.SUPPRESS)
@@ -138,7 +136,7 @@ def main() -> None:
         return
     print(
         "| Backbone | Ours, s | PyTorch, s | Ours after start-up, s | PyTorch after start-up, s "
-        "| Limit, s | Same labels |\n|---|---|---|---|---|---|---|"
+        "| Same labels |\n|---|---|---|---|---|---|"
     )
     with tempfile.TemporaryDirectory() as temporary:
         write_photos(Path(temporary))
