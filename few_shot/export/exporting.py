@@ -1,5 +1,6 @@
 """Trace, convert, check, and only then write."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from few_shot.export.targets import put_in_place, require_format, target_files
 from few_shot.export.tracing import trace
 from few_shot.predict.classifier import Classifier, as_classifier
 from few_shot.utils import evaluating
+
+log = logging.getLogger(__name__)
 
 TOLERANCE = 1e-4
 
@@ -72,6 +75,12 @@ def export_model(
         result = {"files": [*map(str, targets)], "max_difference": difference, "card": card}
         result |= {"int8": to_int8(files[0], built, fit)} if fit else {}
         put_in_place(files, targets)
+    if (precision := embedder.model.card.precision) != "float32":
+        log.warning(
+            "This model predicts in %s, and its graph was checked against float32, so the two may "
+            "differ near a tie. If they must agree, fit it with --precision float32.",
+            precision,
+        )
     return result
 
 
