@@ -337,6 +337,11 @@ class Classifier:
         if root and (empty := [label for label in given.named if names[label] is None]):
             cause = f"In {root}, the class folder {empty[0]} has no images{_no_name(embedder)}"
             raise wrong_layout(root, cause)
+        if root and given.named:  # An empty folder may be an oversight.
+            log.warning(
+                "These classes have no images, and are known by their names alone: %s.",
+                some_of([*map(str, given.named)]),
+            )
         examples = after(
             (), make_examples(given, embedder.extract, embedder.reader, known.examples)
         )

@@ -128,13 +128,14 @@ def test_episodes_get_the_names_of_their_own_classes(read, tmp_path, monkeypatch
     assert np.concatenate(weights).min() > 0
 
 
-def test_a_classifier_file_keeps_the_names_and_reads_only_new_ones(read, tmp_path):
+def test_a_classifier_file_keeps_the_names_and_reads_only_new_ones(read, tmp_path, caplog):
     folder = paint(tmp_path / "a")
     shutil.rmtree(folder / "green")
     shutil.rmtree(folder / "blue")
     (folder / "green").mkdir()
     queries = [Image.new("RGB", (9, 9), colour) for colour in COLOURS.values()]
     fitted = Classifier("photos").fit(folder)
+    assert "names alone: green." in caplog.text
     fitted.save(tmp_path / "a.classifier")
     read.clear()
     loaded = Classifier.load(tmp_path / "a.classifier")
