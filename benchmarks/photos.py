@@ -106,7 +106,7 @@ def print_sets(given: argparse.Namespace) -> None:
         print("|---|---|---|---|---|---|")
         for name, chosen_on, row in zip(SETS, choosing, rows, strict=True):
             cells = " | ".join(f"{mean:.1f} ± {reach:.1f}" for mean, reach, _ in row)
-            print(f"| {name}{' †' * chosen_on} | {cells} | {row[2, 2]:.3f}, {row[3, 2]:.3f} |")
+            print(f"| {name}{' †' if chosen_on else ''} | {cells} | {row[2, 2]:.3f}, {row[3, 2]:.3f} |")
         for name, row in ("Mean", rows.mean(0)), ("Mean without †", rows[~choosing].mean(0)):
             cells = " | ".join(f"{mean:.1f}" for mean in row[:, 0])
             print(f"| **{name}** | {cells} | {row[2, 2]:.3f}, {row[3, 2]:.3f} |")
@@ -139,22 +139,39 @@ def print_names(given: argparse.Namespace) -> None:
         print(f"| {kind} | {' | '.join(cells)} |")
 
 
+def wide_frame(tiles: list[Photo], corners: np.ndarray) -> Image.Image:
+    """Five photos side by side in 800×200, each cut to nine tenths from its corner [5,2]."""
+    frame = Image.new("RGB", (800, 200))
+    for place, (tile, (left, top)) in enumerate(zip(tiles, corners, strict=True)):
+        image = Image.open(io.BytesIO(tile.content))
+        box = np.multiply((left, top, left + 0.9, top + 0.9), image.size * 2)
+        frame.paste(image.resize((160, 200), box=tuple(box)), (160 * place, 0))
+    return frame
+
+
 def print_frames(given: argparse.Namespace) -> None:
-    """Random textures fill a frame, but for a flower of the class in its first fifth."""
+    """Four textures fill a frame, but for a flower of the class in its first fifth."""
     flowers, fillers = (photos_of(SETS[name], given.data) for name in ("flowers-test", "textures"))
     classes, random = sorted({photo.name for photo in flowers})[:4], np.random.default_rng(0)
-    photos, frames = [photo for photo in flowers if photo.name in classes], []
-    for photo in photos:
-        frames.append(frame := Image.new("RGB", (800, 200)))
-        for place, tile in enumerate(
-            [photo, *(fillers[i] for i in random.choice(len(fillers), 4))]
-        ):
-            frame.paste(Image.open(io.BytesIO(tile.content)).resize((160, 200)), (160 * place, 0))
-    for name in MODELS[1:]:
-        x = embedded(model := load_model(name), frames)
-        for shots in 1, 5:
-            mean, reach, _ = scored(model, x, photos, shots, given.episodes)
-            print(f"{name}, {len(classes)}-way {shots}-shot, no names: {mean:.1f} ± {reach:.1f}")
+    photos, models = [x for x in flowers if x.name in classes], [*map(load_model, MODELS[1:])]
+    drawn = random.choice(len(fillers), (len(photos), 4))
+    corners, first = random.uniform(0, 0.1, (len(photos), 5, 2)), [0] * len(photos)
+    scenes = {
+        "still": (drawn[first], corners[first]),
+        "shifting": (drawn[first], corners),
+        "changing": (drawn, corners),
+    }
+    for scene, rests in scenes.items():
+        frames = [
+            wide_frame([photo, *(fillers[i] for i in rest)], corner)
+            for photo, rest, corner in zip(photos, *rests, strict=True)
+        ]
+        for name, model in zip(MODELS[1:], models, strict=True):
+            x = embedded(model, frames)
+            for shots in 1, 5:
+                mean, reach, _ = scored(model, x, photos, shots, given.episodes)
+                task = f"{len(classes)}-way {shots}-shot, {scene} textures"
+                print(f"{name}, {task}: {mean:.1f} ± {reach:.1f}")
 
 
 if __name__ == "__main__":
