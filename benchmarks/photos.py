@@ -106,7 +106,8 @@ def print_sets(given: argparse.Namespace) -> None:
         print("|---|---|---|---|---|---|")
         for name, chosen_on, row in zip(SETS, choosing, rows, strict=True):
             cells = " | ".join(f"{mean:.1f} ± {reach:.1f}" for mean, reach, _ in row)
-            print(f"| {name}{' †' if chosen_on else ''} | {cells} | {row[2, 2]:.3f}, {row[3, 2]:.3f} |")
+            title = f"{name} †" if chosen_on else name
+            print(f"| {title} | {cells} | {row[2, 2]:.3f}, {row[3, 2]:.3f} |")
         for name, row in ("Mean", rows.mean(0)), ("Mean without †", rows[~choosing].mean(0)):
             cells = " | ".join(f"{mean:.1f}" for mean in row[:, 0])
             print(f"| **{name}** | {cells} | {row[2, 2]:.3f}, {row[3, 2]:.3f} |")

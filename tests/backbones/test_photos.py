@@ -135,7 +135,7 @@ def test_a_classifier_file_keeps_the_names_and_reads_only_new_ones(read, tmp_pat
     (folder / "green").mkdir()
     queries = [Image.new("RGB", (9, 9), colour) for colour in COLOURS.values()]
     fitted = Classifier("photos").fit(folder)
-    assert "names alone: green." in caplog.text
+    assert "names alone: 'green'." in caplog.text
     fitted.save(tmp_path / "a.classifier")
     read.clear()
     loaded = Classifier.load(tmp_path / "a.classifier")
