@@ -27,7 +27,10 @@ _NEVER = -1e4
 @dataclass(frozen=True)
 class RidgeOptions(Options):
     ridge: float = option(0.2, "the penalty, in units of the examples' variance", minimum=1e-3)
-    names: bool = option(True, "take the classes' names as evidence, if the backbone reads text")
+    # It hides `Options.names`. A method's options are listed by `names_in`, as they may lack that.
+    names: bool = option(  # type: ignore[assignment]
+        True, "take the classes' names as evidence, if the backbone reads text"
+    )
     temperature: float = temperature_option()
 
 
