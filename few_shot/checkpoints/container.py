@@ -5,6 +5,7 @@ import os
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,24 @@ def is_classifier_file(path: object) -> bool:
         return False
 
 
+def require_replaceable(path: Path, writer: str) -> None:
+    """A slip in the name must not cost a photo or a model. `writer` is a flag or a call."""
+    if os.path.isfile(path) and path.stat().st_size and not is_classifier_file(path):  # noqa: PTH113
+        raise FewShotError(
+            f"{writer} would replace {path}, which is not a classifier file, or is one that is cut "
+            "short. Give another name, or delete it."
+        )
+    if path.suffix.lower() == ".onnx":
+        raise FewShotError(
+            f"{writer} writes a classifier file, and no ONNX graph. Name it "
+            f"{path.with_suffix('.classifier')}, and give that to `few-shot export`."
+        )
+
+
 def write_classifier_file(
     path: str | os.PathLike[str], tensors: Mapping[str, np.ndarray], content: Mapping[str, Any]
 ) -> None:
+    require_replaceable(Path(path), "save()")
     header = {"kind": _KIND, "format": CLASSIFIER_FORMAT, **content}
     write_tensors(path, tensors, header | {"crc32": _checksum(tensors, header)})
 

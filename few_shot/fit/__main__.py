@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from few_shot import cli
-from few_shot.checkpoints.container import header_of, is_classifier_file
+from few_shot.checkpoints.container import header_of, is_classifier_file, require_replaceable
 from few_shot.core.runtime import Runtime
 from few_shot.datasets.summary import with_counts
 from few_shot.errors import FewShotError, some_of
@@ -83,11 +83,7 @@ def _target(arguments: argparse.Namespace) -> Path:
     out = Path(arguments.model if arguments.out is None else arguments.out)
     if out.is_dir() or (arguments.out or "").endswith("/"):
         raise FewShotError(f"--out {out} is a folder. Name a file, as in {out / 'my.classifier'}.")
-    if out.is_file() and out.stat().st_size and not is_classifier_file(out):
-        raise FewShotError(
-            f"--out would replace {out}, which is not a classifier file, or is one that is cut "
-            "short. Give another name, or delete it."
-        )
+    require_replaceable(out, "--out")
     require_writable(out)
     return out
 

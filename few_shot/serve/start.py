@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from few_shot.checkpoints.container import is_classifier_file
+from few_shot.checkpoints.container import is_classifier_file, require_replaceable
 from few_shot.core.runtime import Runtime
 from few_shot.errors import FewShotError
 from few_shot.predict.flags import (
@@ -37,11 +37,7 @@ def save_target(arguments: argparse.Namespace) -> Path | None:
         raise FewShotError(
             f"--save {target} is a folder. Name a file, as in {target / 'my.classifier'}."
         )
-    if target.is_file() and target.stat().st_size and not is_classifier_file(target):
-        raise FewShotError(
-            f"--save would replace {target}, which is not a classifier file, or is one that is cut "
-            "short. Give another name, or delete it."
-        )
+    require_replaceable(target, "--save")
     try:
         require_writable(target)
     except FewShotError as error:

@@ -121,6 +121,15 @@ def test_fitting_again_embeds_only_what_changed(command, model_file, support, fi
     assert fit(model=published_models()["proto-omniglot"]) == (8, 8)
 
 
+def test_saving_replaces_only_a_classifier_file(model_file, support, queries):
+    classifier, photo = Classifier(model_file).fit(support), queries[0].read_bytes()
+    with pytest.raises(FewShotError, match="not a classifier file"):
+        classifier.save(queries[0])
+    assert queries[0].read_bytes() == photo
+    with pytest.raises(FewShotError, match="few-shot export"):
+        classifier.save(support / "graph.onnx")
+
+
 def test_fitting_again_says_what_it_drops(command, model_file, support, queries, file):
     fit = "fit", model_file, "--support", support, "--out", file
     command(*fit, "--unknown", "--add", "taught", queries[0])
