@@ -71,6 +71,8 @@ def _fit(arguments: argparse.Namespace) -> None:
             classifier.refit(examples, earlier=out if is_new and replaced else None)
         _edit(classifier, arguments)
         result = _describe(classifier, out)
+        if replaced:
+            _refuse_loss(replaced, classifier, out)
         classifier.save(out)
     if replaced:
         _say_what_went(replaced, classifier, out)
@@ -105,12 +107,32 @@ def _edit(classifier: "Classifier", arguments: argparse.Namespace) -> None:
         classifier.add_class(label(new), find_queries([images]))
 
 
+def _refuse_loss(header: dict[str, Any], classifier: "Classifier", out: Path) -> None:
+    """An example from a camera or an upload has no path, and may exist nowhere else."""
+    kept = {each.pixel_hash for each in classifier.examples_}
+    lost = [x["name"] for x in header["examples"] if not x["path"] and x["pixel_hash"] not in kept]
+    if lost:
+        raise FewShotError(
+            f"{out} has {len(lost)} example(s) that came from a browser or from memory, and "
+            f"--support would drop them: {some_of(lost, 5)}. To keep them, add the new images with "
+            f"`few-shot fit {out} --add CLASS DIR`. To do without them, give another --out."
+        )
+
+
 def _say_what_went(header: dict[str, Any], classifier: "Classifier", out: Path) -> None:
     """The earlier file may have had examples from --add or from a server, and other flags."""
     kept = {key for each in classifier.examples_ for key in (each.name, each.pixel_hash)}
     gone = [x["name"] for x in header["examples"] if not kept & {x["name"], x["pixel_hash"]}]
     if gone:
         log.warning("%d example(s) of the earlier %s are gone: %s.", len(gone), out, some_of(gone))
+    earlier = {(x["name"], x["pixel_hash"]): x["label"] for x in header["examples"]}
+    moved = [
+        x.name for x in classifier.examples_ if earlier.get((x.name, x.pixel_hash), x.label) != x.label
+    ]
+    if moved:
+        log.warning(
+            "%d example(s) had another class in the earlier %s: %s.", len(moved), out, some_of(moved)
+        )
     for name in "unknown", "reject":
         if header["settings"][name] and not getattr(classifier, name):
             log.warning("The earlier %s had --%s, and this one does not.", out, name)

@@ -132,10 +132,21 @@ def test_saving_replaces_only_a_classifier_file(model_file, support, queries):
 
 def test_fitting_again_says_what_it_drops(command, model_file, support, queries, file):
     fit = "fit", model_file, "--support", support, "--out", file
-    command(*fit, "--unknown", "--add", "taught", queries[0])
+    command(*fit, "--unknown", "--add", "taught", queries[0], "--relabel", "汉字/1.png", "x")
     err = command(*fit)[2]
     assert "1 example(s)" in err and queries[0].name in err and "--unknown" in err
+    assert "another class" in err and "汉字/1.png" in err
     assert not command(*fit)[2]
+
+
+def test_fitting_again_spares_examples_that_have_no_file(command, model_file, support, file):
+    Classifier(model_file).fit(support).add([draw_glyph(8, 0)], ["new"], ["camera"]).save(file)
+    before = file.read_bytes()
+    for model in model_file, file:
+        status, _, err = command("fit", model, "--support", support, "--out", file)
+        assert status == 2 and "'camera'" in err and file.read_bytes() == before
+    save(draw_glyph(8, 0), support / "new" / "0.png")
+    assert command("fit", file, "--support", support)[0] == 0
 
 
 def test_the_command_edits_a_file(command, model_file, support, queries, file):
