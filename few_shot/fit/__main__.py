@@ -127,11 +127,16 @@ def _say_what_went(header: dict[str, Any], classifier: "Classifier", out: Path) 
         log.warning("%d example(s) of the earlier %s are gone: %s.", len(gone), out, some_of(gone))
     earlier = {(x["name"], x["pixel_hash"]): x["label"] for x in header["examples"]}
     moved = [
-        x.name for x in classifier.examples_ if earlier.get((x.name, x.pixel_hash), x.label) != x.label
+        x.name
+        for x in classifier.examples_
+        if earlier.get((x.name, x.pixel_hash), x.label) != x.label
     ]
     if moved:
         log.warning(
-            "%d example(s) had another class in the earlier %s: %s.", len(moved), out, some_of(moved)
+            "%d example(s) had another class in the earlier %s: %s.",
+            len(moved),
+            out,
+            some_of(moved),
         )
     for name in "unknown", "reject":
         if header["settings"][name] and not getattr(classifier, name):

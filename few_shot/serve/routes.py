@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Form, Query, Response, UploadFile
+from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
 from fastapi.responses import JSONResponse
 
 from few_shot.datasets.files import IMAGE_SUFFIXES
-from few_shot.predict.holdout import leave_one_out
+from few_shot.predict.holdout import leave_one_out, why_not_scorable
 from few_shot.predict.names import as_text
 from few_shot.predict.rows import NEAREST, Row
 from few_shot.serve import downloads, limits, schemas
@@ -32,12 +32,14 @@ def reading_routes(gallery: Gallery, access: Access, plugins: Sequence[str]) -> 
 
     @routes.post("/predict", response_model=list[schemas.Prediction])
     async def predict(
+        request: Request,
         images: list[UploadFile],
         top: Annotated[int | None, Query(ge=1, description="Give this many classes.")] = None,
         explain: Annotated[bool, Query(description="Name the nearest examples.")] = False,
         thumbnails: Annotated[bool, Query(description="Give a small copy of each.")] = False,
     ) -> Response:
         """A row for each image, in order. One that cannot be read has an `error` in its row."""
+        await _refuse_unread(request, query=("top", "explain", "thumbnails"))
         uploads = await admit(images)
         revision, answers = await batcher.answer(uploads, NEAREST * explain)
         rows = [
@@ -76,6 +78,8 @@ def reading_routes(gallery: Gallery, access: Access, plugins: Sequence[str]) -> 
     async def check() -> Response:
         """The result of `leave_one_out`: the score, the `mistakes` and the `misfiled` examples."""
         now = gallery.now
+        if fault := why_not_scorable(now.classifier._fitted()):
+            raise Refusal(409, fault)
         return JSONResponse(await scores.of(now), headers=_stamp(now))
 
     @routes.get("/classifier/file", response_class=Response)
@@ -106,8 +110,11 @@ def editing_routes(gallery: Gallery) -> APIRouter:
         return JSONResponse({"revision": revision.number, **undo}, headers=_stamp(revision))
 
     @routes.post("/examples", response_model=list[schemas.Addition])
-    async def add_examples(label: Annotated[str, Form()], images: list[UploadFile]) -> Response:
+    async def add_examples(
+        request: Request, label: Annotated[str, Form()], images: list[UploadFile]
+    ) -> Response:
         """Add images to a class, which may be new. Each gets a row, as in POST /predict."""
+        await _refuse_unread(request, form=("label",))
         rows, revision = await edit(gallery.add, label, await admit(images))
         return JSONResponse(rows, headers=_stamp(revision))
 
@@ -157,6 +164,24 @@ class _Remembered:
 
     async def of(self, revision: Revision) -> Any:
         return await self._lane.run(self._work, revision.classifier)
+
+
+async def _refuse_unread(
+    request: Request, query: Sequence[str] = (), form: Sequence[str] = ()
+) -> None:
+    """FastAPI passes over a field that a route lacks, and keeps the last of a repeated one."""
+    fields = await request.form()
+    for place, given, known in [
+        ("query", request.query_params, query),
+        ("form", fields, ("images", *form)),
+    ]:
+        if unread := [name for name in given if name not in known]:
+            is_setting = unread[0] in schemas.Settings.model_fields
+            remedy = "POST /settings sets it" if is_setting else "/openapi.json has the routes"
+            raise Refusal(422, f"This route takes no {unread[0]!r} in the {place}. {remedy}.")
+    for name in form:
+        if len(set(fields.getlist(name))) > 1:
+            raise Refusal(422, f"A request has one {name}. Send a request for each.")
 
 
 def _stamp(revision: Revision) -> dict[str, str]:

@@ -5,7 +5,7 @@ from PIL import Image
 
 from few_shot.errors import FewShotError
 from few_shot.predict import Classifier
-from tests.serve.samples import add, drawing, labels_in, labels_of, predict
+from tests.serve.samples import add, as_form, drawing, labels_in, labels_of, predict
 
 
 def test_each_edit_is_on_disk_when_it_is_acknowledged(serve, fitted, tmp_path):
@@ -100,3 +100,18 @@ def test_another_programs_edit_is_not_overwritten(serve, fitted, tmp_path):
     fitted.copy().remove_class("c").save(file)
     assert add(client, "new", {"x.png": drawing(7, 0)}).status_code == 409
     assert Classifier.load(file).classes_.tolist() == ["a", "b"]
+
+
+def test_no_field_is_passed_over(client, fitted):
+    images = {"x.png": drawing(7, 0), "y.png": drawing(8, 0)}
+    for response, words in [
+        (add(client, ["x", "y"], images), "one label"),
+        (predict(client, images, unknown=True), "POST /settings"),
+        (client.post("/predict", data={"top": 2}, files=as_form(images)), "'top' in the form"),
+    ]:
+        assert response.status_code == 422 and words in response.json()["error"]
+    assert labels_in(client) == labels_of(fitted)
+
+
+def test_too_few_examples_to_check_are_a_conflict(serve, empty):
+    assert serve(empty).get("/check").status_code == 409
