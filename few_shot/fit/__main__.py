@@ -19,8 +19,8 @@ from few_shot.predict.flags import (
     classifier_from_arguments,
     examples_from_arguments,
 )
-from few_shot.predict.names import for_terminal
-from few_shot.predict.sources import find_queries
+from few_shot.predict.names import as_text, for_terminal
+from few_shot.predict.sources import Label, find_queries, typed_label
 from few_shot.storage import require_writable
 
 if TYPE_CHECKING:
@@ -49,21 +49,30 @@ def main(argv: Sequence[str] | None = None) -> int:
         ("--remove-class", ("CLASS",), "forget a class"),
         ("--relabel", ("NAME", "CLASS"), "move an example to a class"),
         ("--rename-class", ("CLASS", "NEW"), "rename a class, or merge it into another"),
-        ("--add", ("CLASS", "IMAGE_OR_DIR"), "add examples to a class, which may be new"),
     ]:
         edits.add_argument(
             flag, nargs=len(words), metavar=words, action="append", default=[], help=help
         )
+    edits.add_argument(
+        "--add",
+        nargs="+",
+        metavar=("CLASS IMAGE_OR_DIR", "IMAGE_OR_DIR"),
+        action="append",
+        default=[],
+        help="add examples to a class, which may be new",
+    )
     parser.add_options("hardware", Runtime)
     return cli.run(parser, _fit)
 
 
 def _fit(arguments: argparse.Namespace) -> None:
     out = _target(arguments)
+    if any(len(words) < 2 for words in arguments.add):
+        raise FewShotError("--add takes a class and then its images, as in --add dent new/1.jpg.")
     examples = examples_from_arguments(arguments, needed=True)
     with Runtime.pick(vars(arguments)).applied():
         images = len(examples.sources) if examples else 0
-        images += sum(len(find_queries([added])) for _, added in arguments.add)
+        images += sum(len(find_queries(added)) for _, *added in arguments.add)
         classifier = classifier_from_arguments(arguments, more_images=images)
         replaced = header_of(out) if examples and is_classifier_file(out) else None
         if examples:
@@ -81,6 +90,8 @@ def _fit(arguments: argparse.Namespace) -> None:
 
 def _target(arguments: argparse.Namespace) -> Path:
     if arguments.out is None and not is_classifier_file(arguments.model):
+        if arguments.support is None:
+            examples_from_arguments(arguments, needed=True)  # It says what is wrong with MODEL.
         raise FewShotError("Name the file to write, as in --out parts.classifier.")
     out = Path(arguments.model if arguments.out is None else arguments.out)
     if out.is_dir() or (arguments.out or "").endswith("/"):
@@ -91,9 +102,8 @@ def _target(arguments: argparse.Namespace) -> Path:
 
 
 def _edit(classifier: "Classifier", arguments: argparse.Namespace) -> None:
-    def label(word: str) -> Any:
-        """A classifier from Python may have numbers for labels."""
-        return {str(each): each for each in classifier.classes_.tolist()}.get(word, word)
+    def label(word: str) -> Label:
+        return typed_label(as_text(word), classifier.classes_.tolist())
 
     if arguments.remove:
         classifier.remove([name for (name,) in arguments.remove])
@@ -103,8 +113,24 @@ def _edit(classifier: "Classifier", arguments: argparse.Namespace) -> None:
         classifier.relabel(name, label(new))
     for old, new in arguments.rename_class:
         classifier.rename_class(label(old), label(new))
-    for new, images in arguments.add:
-        classifier.add_class(label(new), find_queries([images]))
+    for new, *images in arguments.add:
+        _add(classifier, label(new), find_queries(images))
+
+
+def _add(classifier: "Classifier", label: Label, images: list[str]) -> None:
+    """A copy would weigh twice, and would answer for its twin when that is left out."""
+    before = {each.name for each in classifier.examples_}
+    classifier.add_class(label, images)
+    seen, repeats = set(), []
+    for each in sorted(classifier.examples_, key=lambda each: each.number):
+        if each.label == label:
+            if each.pixel_hash in seen and each.name not in before:
+                repeats.append(each)
+            seen.add(each.pixel_hash)
+    if repeats:
+        classifier.remove(repeats)
+        paths = some_of([str(each.path) for each in repeats], 5)
+        log.warning("Not added, as %r has them already: %s.", label, paths)
 
 
 def _refuse_loss(header: dict[str, Any], classifier: "Classifier", out: Path) -> None:

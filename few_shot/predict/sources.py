@@ -3,7 +3,9 @@
 import glob
 import logging
 import os
+import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -16,6 +18,8 @@ from few_shot.errors import FewShotError
 from few_shot.predict.names import as_text
 
 log = logging.getLogger(__name__)
+
+_MAX_NAME_LENGTH = 255
 
 Label = str | int | float
 Images = ImageSource | Iterable[ImageSource]
@@ -99,6 +103,22 @@ def as_label(label: Any) -> Label:
     if not isinstance(plain, Label) or plain != plain:  # NaN is how tables mark a missing label.
         raise FewShotError(f"A label must be text or a number, not {label!r}.")
     return plain
+
+
+def typed_label(given: Label, classes: Sequence[Label]) -> Label:
+    """The class that a person means, or a new one. Classes from Python may be numbers."""
+    text = unicodedata.normalize("NFC", str(given)).strip()
+    known = {unicodedata.normalize("NFC", str(each)): each for each in classes}
+    for spelling in (str(given), text):
+        if spelling in known:
+            return known[spelling]
+    is_plain = not any(unicodedata.category(char) in ("Cc", "Cs") for char in text)
+    if not (0 < len(text) <= _MAX_NAME_LENGTH and is_plain):
+        raise FewShotError(f"A class's name is one line of 1 to {_MAX_NAME_LENGTH} characters.")
+    for kind in {type(each) for each in classes} & {int, float}:
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def find_support(support: str | os.PathLike[str], encoding: str | None = None) -> LabelledImages:

@@ -1,18 +1,16 @@
 """The classifier that is served. An edit makes a new one, saves it, and only then shows it."""
 
 import secrets
-import unicodedata
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from few_shot.errors import FewShotError
 from few_shot.predict.classifier import Classifier
-from few_shot.predict.sources import Label
+from few_shot.predict.sources import Label, typed_label
 from few_shot.predict.support import Example, ImageReader, thumbnail_of
-from few_shot.serve.limits import MAX_NAME_LENGTH, MAX_UNDOS, Refusal
+from few_shot.serve.limits import MAX_UNDOS, Refusal
 from few_shot.serve.saving import SaveFile
 from few_shot.serve.uploads import Upload
 
@@ -60,19 +58,7 @@ class Revision:
         return label
 
     def label(self, given: Label) -> Label:
-        """The class that is meant, or a new one. Classes from Python may be numbers."""
-        text = unicodedata.normalize("NFC", str(given)).strip()
-        known = {unicodedata.normalize("NFC", str(each)): each for each in self.classes}
-        for spelling in (str(given), text):
-            if spelling in known:
-                return known[spelling]
-        is_plain = not any(unicodedata.category(char) in ("Cc", "Cs") for char in text)
-        if not (0 < len(text) <= MAX_NAME_LENGTH and is_plain):
-            raise FewShotError(f"A class's name is one line of 1 to {MAX_NAME_LENGTH} characters.")
-        for kind in {type(each) for each in self.classes} & {int, float}:
-            with suppress(ValueError):
-                return kind(text)
-        return text
+        return typed_label(given, self.classes)
 
 
 class Removal(NamedTuple):

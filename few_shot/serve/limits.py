@@ -6,7 +6,7 @@ MAX_BODY_BYTES = 64 << 20
 MAX_IMAGES = 256
 MAX_IMAGE_PIXELS = 128_000_000
 MAX_REQUEST_PIXELS = 1_000_000_000
-MAX_NAME_LENGTH = 255
+MAX_NAME_LENGTH = 255  # of an upload's file name
 # Of all the requests that are being read, are waiting or are being answered.
 MAX_QUEUED_REQUESTS = 128
 MAX_QUEUED_BYTES = 512 << 20

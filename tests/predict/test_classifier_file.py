@@ -161,6 +161,14 @@ def test_the_command_edits_a_file(command, model_file, support, queries, file):
     assert edited.reject == 0.5
 
 
+def test_adding_takes_what_people_type(command, model_file, queries, file):
+    Classifier(model_file).fit(queries[:2], [1, 2]).save(file)
+    status, _, err = command("fit", file, "--add", "1 ", *queries[:3], "--add", 3, queries[3])
+    assert status == 0 and "already" in err and queries[0].name in err
+    assert [x.label for x in Classifier.load(file).examples_] == [1, 1, 1, 2, 3]
+    assert "one line of 1 to" in command("fit", file, "--add", "", queries[0])[2]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -169,6 +177,8 @@ def test_the_command_edits_a_file(command, model_file, support, queries, file):
         ("fit MODEL --support DIR --out MODEL", "not a classifier file"),
         ("fit MODEL --support DIR --out DIR", "is a folder"),
         ("fit FILE --remove-class 汉字 --remove gone", "no example 'gone'"),
+        ("fit typo.classifier --remove a", "typo.classifier does not exist"),
+        ("fit FILE --add DIR", "a class and then its images"),
         ("predict MODEL DIR", "has no examples"),
         ("predict FILE DIR --support DIR", "has examples of its own"),
         ("predict FILE DIR --method ridge", "--method cannot change it"),
