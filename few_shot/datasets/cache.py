@@ -23,7 +23,7 @@ from few_shot.storage import atomic_path
 log = logging.getLogger(__name__)
 
 # Raise this when the same files and settings come to give other pixels.
-_VERSION = 1
+_VERSION = 2
 
 Item = TypeVar("Item")
 

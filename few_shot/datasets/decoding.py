@@ -36,6 +36,7 @@ FULL_DEPTH = 16
 # TGA has no signature, and so comes last.
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000", "TGA")
 _HEIC = re.compile(rb"....ftyp(hei[cmsx]|hev[cmsx]|mif1|msf1)", re.DOTALL)
+_ZIP = b"PK\x03\x04"
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")
 _REMEDY = "Remove it, or save it again as PNG or JPEG."
 _TURNS = {
@@ -49,6 +50,8 @@ _TURNS = {
 }
 # Industrial cameras write 10, 12 or 14 bits.
 _MOST_CAMERA_BITS = 14
+# Rounding or a resize lifts white a little above 1. On the scale to 255, all of that is black.
+_FRACTIONS_BELOW = 2
 _MOST_ERRORS_LISTED = 200
 
 # Now, since a process that is forked during another thread's import would wait for it for ever.
@@ -102,6 +105,7 @@ def decode_image(
             if isinstance(given, np.ndarray):
                 image = _from_array(given, depth)
             elif isinstance(given, Image.Image):
+                depth.is_negative = _has_white_at_zero(given)
                 image = _upright(given).copy()
             elif hasattr(given, "read"):
                 image = _from_file(given, depth, least_side)
@@ -166,6 +170,7 @@ class _Depth:
 
     def __init__(self, bits: int, source: ImageSource) -> None:
         self.bits, self._source = bits, source
+        self.is_negative = False
 
     def to_bytes(self, values: np.ndarray) -> np.ndarray:
         self.check(int(values.max()))
@@ -199,6 +204,7 @@ def _from_file(file: IO[bytes], depth: _Depth, least_side: int | None) -> Image.
     except (AttributeError, OSError):
         file = io.BytesIO(file.read())
     image = _identify(file)
+    depth.is_negative = _has_white_at_zero(image)
     if least_side and image.format in ("JPEG", "MPO"):
         image.draft(None, (least_side, least_side))
     if image.format == "PPM" and image.tile[0].codec_name == "ppm":
@@ -217,6 +223,11 @@ def _from_file(file: IO[bytes], depth: _Depth, least_side: int | None) -> Image.
     # An alpha channel may have the camera's depth, or all 16 bits.
     alpha = values[..., 3:].clip(max=2**depth.bits - 1) >> (depth.bits - 8)
     return Image.fromarray(np.dstack([colour, alpha.astype(np.uint8)]))
+
+
+def _has_white_at_zero(image: Image.Image) -> bool:
+    """As a TIFF of an X-ray or a gel may. Pillow heeds that only up to 8 bits."""
+    return getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
 
 
 def _from_netpbm(image: ImageFile.ImageFile, file: IO[bytes], depth: _Depth) -> Image.Image:
@@ -261,6 +272,8 @@ def _header(file: IO[bytes]) -> ImageFile.ImageFile:
     if _HEIC.match(start):
         file.seek(0)
         return import_extra("pillow_heif", "heic", "HEIC").HeifImageFile(file)
+    if start.startswith(_ZIP):
+        raise FewShotError("It is a zip, and not an image. Unpack it, and give the images.")
     raise UnidentifiedImageError("it is damaged, or not an image")
 
 
@@ -326,6 +339,8 @@ def _from_deep_grey(image: Image.Image, depth: _Depth) -> Image.Image:
     if image.mode == "I" and 255 < values.max() <= 65535:  # 16-bit values in 32 bits, as of a PGM.
         values = values.clip(0).astype(np.uint16)
     grey = Image.fromarray(_to_bytes(values, depth))
+    if depth.is_negative:
+        grey = ImageOps.invert(grey)
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(values != image.info["transparency"]))
     return grey
@@ -350,5 +365,5 @@ def _to_bytes(values: np.ndarray, depth: _Depth) -> np.ndarray:
         return depth.to_bytes(values.clip(0))
     if values.dtype.kind not in "biuf" or not (values.min() >= 0 and values.max() <= 255):
         raise FewShotError("Scale its values to lie from 0 to 1, or from 0 to 255.")
-    is_fraction = values.dtype.kind in "bf" and values.max() <= 1
-    return np.rint(values * 255.0 if is_fraction else values).astype(np.uint8)
+    is_fraction = values.dtype.kind in "bf" and values.max() < _FRACTIONS_BELOW
+    return np.rint(values.clip(max=1) * 255.0 if is_fraction else values).astype(np.uint8)

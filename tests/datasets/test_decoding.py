@@ -49,6 +49,27 @@ def test_deep_images_keep_their_greys(format, values):
     np.testing.assert_array_equal(decode(encode(Image.fromarray(values), format)), RAMP)
 
 
+@pytest.mark.parametrize("white", [1.0000002, 1.2])
+def test_floats_that_overshoot_1_do_not_turn_black(white):
+    assert np.asarray(decode_image(np.float32([[0, 0.2, white]]), "L")).tolist() == [[0, 51, 255]]
+
+
+@pytest.mark.parametrize("bits", [8, 12, 16])
+def test_a_tiff_with_white_at_zero_is_no_negative(bits):
+    # At 8 bits, Pillow's writer does the inverting.
+    stored = RAMP if bits == 8 else (255 - RAMP).astype(np.uint16) << (bits - 8)
+    content = encode(Image.fromarray(stored), "TIFF", tiffinfo={262: 0})
+    for source in io.BytesIO(content), Image.open(io.BytesIO(content)):
+        np.testing.assert_array_equal(decode_image(source, "L", bit_depth=bits), RAMP)
+
+
+def test_a_zip_is_not_called_a_damaged_image(tmp_path):
+    with zipfile.ZipFile(tmp_path / "queries.zip", "w") as archive:
+        archive.writestr("a.png", encode(Image.fromarray(RAMP)))
+    with pytest.raises(FewShotError, match="Unpack it"):
+        decode_image(tmp_path / "queries.zip", "L")
+
+
 def test_alpha_is_laid_on_white():
     red = Image.fromarray(np.uint8([[[255, 0, 0, 255], [255, 0, 0, 128], [255, 0, 0, 0]]]))
     assert decode(encode(red), "RGB").tolist() == [[[255, 0, 0], [255, 127, 127], [255, 255, 255]]]
