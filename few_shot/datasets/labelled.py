@@ -148,11 +148,21 @@ def _from_listing(path: Path, listing: Listing, encoding: str | None) -> Labelle
     if tables:
         log.info("Reading the classes from %s.", some_of([file.name for file in tables]))
     else:
+        _warn_of_workbooks(listing, top)
         _require_clear(path, listing, homes)
     kept = {image.path for images in pooled(parts.values()).values() for image in images}
     warn_passed_over(file.path for file in listing.files if file.path not in kept)
     strays = [image for image in listing.images() if image.path not in kept]
     return LabelledImages(path, parts, strays, list(tables), by_folder)
+
+
+def _warn_of_workbooks(listing: Listing, top: Steps) -> None:
+    for file in _table_files(listing, top, _SPREADSHEET_SUFFIXES):
+        if not file.path.name.startswith("~$"):  # Excel's lock on an open workbook
+            log.warning(
+                'Not read: %s is a workbook. If it has the labels, save its sheet as "CSV UTF-8".',
+                file,
+            )
 
 
 def _top(listing: Listing) -> Steps:
@@ -247,7 +257,7 @@ def _tables_to_follow(
     listing: Listing, top: Steps, by_folder: Parts, encoding: str | None
 ) -> dict[DataFile, tuple[Table, str | None]]:
     """The tables that say more than the folders do, each with its part if it has one."""
-    files = _table_files(listing, top)
+    files = _table_files(listing, top, TABLE_SUFFIXES)
     named = parts_among([file.path.stem for file in files])
     homes = parts_among(listing.children(top))
     folders = {name for classes in by_folder.values() for name in classes if classes[name]}
@@ -287,7 +297,7 @@ def _tables_to_follow(
     return chosen
 
 
-def _table_files(listing: Listing, top: Steps) -> list[DataFile]:
+def _table_files(listing: Listing, top: Steps, suffixes: Collection[str]) -> list[DataFile]:
     """Those at the top, in a part's folder, or in a folder of their own. Not a class's notes."""
     names = listing.children(top)
     filled = _filled(listing, top)
@@ -295,7 +305,7 @@ def _table_files(listing: Listing, top: Steps) -> list[DataFile]:
     return [
         file
         for file in listing.files
-        if file.path.suffix.lower() in TABLE_SUFFIXES
+        if file.path.suffix.lower() in suffixes
         and "submission" not in file.path.stem.lower()  # Kaggle's holds made-up labels.
         and len(file.steps) <= len(top) + 2
         and not (file.steps[: len(top)] == top and classes & {*file.steps[len(top) : -1]})
@@ -386,6 +396,13 @@ def _from_table(
             table.file,
             blank[0].line,
             some_of([row.file for row in blank], 3),
+        )
+    if table.rivals:
+        log.warning(
+            "Not read: the column %s of %s, which seems to give other labels. If they are "
+            "corrections, copy them into the column of labels.",
+            some_of(table.rivals),
+            table.file,
         )
     table = table._replace(rows=[row for row in table.rows if row.label != ""])
     has_column = bool(_parts_of(table, None))

@@ -29,6 +29,10 @@ _LABEL_HEADINGS = (
     *("类别", "标签", "classid", "labelid", "categoryid"),
 )
 _PART_HEADINGS = ("split", "part", "subset", "set", "dataset")
+# The runners-up of `predict --csv`, which hold labels and are no corrections.
+_RUNNER_UP = re.compile(r"label_\d+|closest")
+_CORRECTION = re.compile("label|class|correct|true|actual|类别|标签", re.IGNORECASE)
+_ROBOFLOW_TABLE = "_classes.csv"
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 20
 _MARK_WORDS = {"": "0", "false": "0", "true": "1", "no": "0", "yes": "1", "x": "1"}
@@ -48,6 +52,7 @@ class Table(NamedTuple):
     rows: list[Row]
     names_folders: bool = False  # whether a row may stand for all the images of a folder
     is_plain: bool = True  # False if no heading says that the labels are labels
+    rivals: Sequence[str] = ()  # the headings of unread columns that seem to give other labels
 
 
 class NoTableError(FewShotError):
@@ -148,8 +153,11 @@ def _under(file: DataFile, header: list[str], body: list[Cells]) -> Table | None
     if files is None or files == labels:
         return None
     parts = _column(header, _PART_HEADINGS)
+    rest = [column for column, name in enumerate(header) if name and column != files]
+    if is_all_marks := _is_all_marks(file, body, rest):  # A class may be called "target" or "part".
+        labels = parts = None
     others = [column for column, name in enumerate(header) if name and column not in (files, parts)]
-    marks = [] if labels is not None else _mark_columns(body, others)
+    marks = others if is_all_marks else [] if labels is not None else _mark_columns(body, others)
     is_plain = labels is not None or bool(marks)
     if not is_plain and len(others) != 1:
         return None
@@ -166,7 +174,37 @@ def _under(file: DataFile, header: list[str], body: list[Cells]) -> Table | None
             label = ""
         return Row(line, _unescaped(cells[files]), label, "" if parts is None else cells[parts])
 
-    return Table(file, [row(*each) for each in body], is_plain=is_plain)
+    rivals = [
+        name
+        for column, name in enumerate(header)
+        if labels is not None
+        and column not in (files, labels, parts)
+        and _is_rival(name, [(cells[labels], cells[column]) for _, cells in body])
+    ]
+    return Table(file, [row(*each) for each in body], is_plain=is_plain, rivals=rivals)
+
+
+def _is_rival(heading: str, pairs: list[tuple[str, str]]) -> bool:
+    """Whether a column seems to correct the labels. `pairs` has each row's label and its cell."""
+    labels = {label for label, _ in pairs}
+    changes = {cell for label, cell in pairs if cell and cell != label}
+    if not changes or _RUNNER_UP.fullmatch(heading):
+        return False
+    if changes <= labels and not all(map(str.isdecimal, changes)):
+        return True
+    # One cell for each label is another name for it, as its number is.
+    return bool(_CORRECTION.search(heading)) and len({*pairs}) > len(labels)
+
+
+def _is_all_marks(file: DataFile, body: list[Cells], columns: list[int]) -> bool:
+    """Whether each of `columns` surely stands for a class, whatever its heading."""
+    rows = [[_mark(cells[column]) for column in columns] for _, cells in body]
+    if not columns or any(None in marks for marks in rows):
+        return False
+    if file.path.name == _ROBOFLOW_TABLE:  # A small part may have one class only.
+        return True
+    is_used = all(1 in marks for marks in zip(*rows, strict=True))
+    return len(rows) > len(columns) > 1 and is_used and all(marks.count(1) == 1 for marks in rows)
 
 
 def _mark(cell: str) -> float | None:

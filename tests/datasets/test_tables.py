@@ -52,6 +52,46 @@ def test_a_table_as_people_save_it(root, content):
     assert read(root / "labels.csv", content) == EXPECTED
 
 
+@pytest.mark.parametrize("name", ["target", "part", "Label"])
+def test_a_one_hot_class_may_be_named_like_a_heading(root, name):
+    found = read(root / "a.csv", f"filename,{name},scrap\n001.png,1,0\nb c.png,0,1\nd.png,0,1\n")
+    assert found == {name: ["001.png"], "scrap": ["b c.png", "d.png"]}
+
+
+def test_only_roboflows_table_is_one_hot_with_one_column(root):
+    assert [*read(root / "_classes.csv", "filename, dog\nd.png, 1\n")] == ["dog"]
+    assert [*read(root / "a.csv", "filename,has_dog\nd.png,1\n")] == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "warns"),
+    [
+        ("correct label", ",dent,", True),
+        ("richtig", "ok,bad,bad", True),
+        ("", ",bad,", True),
+        ("true label", "ok,ok,bad", False),
+        ("class id", "0,0,1", False),
+        ("label_2", "bad,bad,ok", False),
+        ("note", ",blurred,", False),
+    ],
+)
+def test_corrections_in_another_column_are_not_lost_in_silence(root, caplog, heading, cells, warns):
+    rows = zip(["001.png,ok", "b c.png,ok", "d.png,bad"], cells.split(","), strict=True)
+    found = read(root / "a.csv", "\n".join([f"path,label,{heading}", *map(",".join, rows)]))
+    assert found == {"bad": ["d.png"], "ok": ["001.png", "b c.png"]}
+    assert (f"the column {heading!r}" in caplog.text) == warns
+
+
+def test_a_workbook_beside_folders_is_named_until_it_is_saved_as_csv(root, caplog):
+    write_files(root, "more/e.png", {"defects.xlsx": "", "~$defects.xlsx": ""})
+    datasets.read_labelled(root)
+    assert caplog.text.count("defects.xlsx is a workbook") == 1
+    caplog.clear()
+    (root / "defects.csv").write_text(CLEAN, "utf-8")
+    datasets.read_labelled(root)
+    assert "workbook" not in caplog.text
+
+
 def test_a_list_may_have_spaces_in_paths_and_names(root):
     (root / "label_list.txt").write_text("0 划痕\n1 no fault\n", "utf-8")
     found = read(root / "train_list.txt", "pile/001.png 0\npile/b c.png\t1\n")
