@@ -38,13 +38,22 @@ class Labelled(NamedTuple):
 LabelledSource = Images | LabelledImages | Labelled
 
 
-def each_image(images: Images) -> Iterable[ImageSource]:
-    """`images` is a folder, one image, or many. An iterator is not read yet."""
+def each_image(images: Images, has_labels: bool = False) -> Iterable[ImageSource]:
+    """`images` is a folder, one image, or many. An iterator is not read yet.
+
+    has_labels: their number will be checked against that of the labels.
+    """
     images = from_tensor(images)
     if isinstance(images, str | os.PathLike):
         return list_images(images) if Path(images).is_dir() else [images]
     if isinstance(images, np.ndarray):
         is_one = images.ndim in (0, 2) or (images.ndim == 3 and images.shape[-1] <= 4)
+        if images.ndim == 3 and len(images) == 3 and not (is_one or has_labels):
+            log.warning(
+                "Taking the array of shape %s as three grey images. If it is one colour image, "
+                "put it in a list. To mean three without this warning, give them as a list.",
+                images.shape,
+            )
         return [images] if is_one else images
     if isinstance(images, Iterable) and not (isinstance(images, bytes) or hasattr(images, "read")):
         return images
@@ -87,7 +96,7 @@ def pair_up(images: LabelledSource, labels: Iterable[Any] | None, part: str = "t
     labels = from_tensor(labels)
     if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
         raise FewShotError(f"Give a list of labels, one for each image, not {labels!r}.")
-    sources, checked = list(each_image(images)), [as_label(label) for label in labels]
+    sources, checked = list(each_image(images, has_labels=True)), [*map(as_label, labels)]
     if len(sources) != len(checked):
         raise FewShotError(
             f"There are {len(sources)} image(s) and {len(checked)} label(s). Give one label for "
