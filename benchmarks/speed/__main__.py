@@ -6,22 +6,13 @@ import statistics
 import subprocess
 import sys
 import time
-import timeit
-
-import numpy as np
 
 from benchmarks.speed import growth, race, worker
+from benchmarks.speed.limit import matmul_gigaflops
 from benchmarks.speed.workloads import WORKLOADS
 
 PARTS = [*WORKLOADS, "eval", "scaling", "long-run"]
 EVAL = ["eval", "proto-omniglot", "--k-test", "20", "--episodes", "10000"]
-
-
-def matmul_gigaflops(cpu_time: bool) -> float:
-    side = 2048
-    x = np.random.default_rng(0).random((side, side), np.float32)
-    clock = time.process_time if cpu_time else time.perf_counter
-    return 2 * side**3 / min(timeit.repeat(lambda: x @ x, timer=clock, number=1, repeat=10)) / 1e9
 
 
 def eval_command(rounds: int) -> str:
@@ -57,7 +48,7 @@ def main() -> None:
     results = []
     if names := [name for name in arguments.only if name in WORKLOADS]:
         limit = matmul_gigaflops(arguments.cpu_time)
-        print(f"NumPy's matmul: {limit:.0f} GFLOP/s\n\n{race.HEADER}")
+        print(f"The matmul limit: {limit:.0f} GFLOP/s\n\n{race.HEADER}")
         for name in names:
             compiled = name in arguments.compile or not arguments.quick
             results.append(race.race(WORKLOADS[name], arguments.rounds, arguments.quick, compiled))

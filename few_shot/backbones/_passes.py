@@ -124,10 +124,10 @@ class ChannelsLastPass(Pass):
         return channels_last.max_pool(x, window)
 
     def enter(self, maps: Tensor) -> Any:
-        return maps.transpose([0, 2, 3, 1])
+        return channels_last.enter(maps)
 
     def leave(self, x: Any) -> Tensor:
-        return x.transpose([0, 3, 1, 2])
+        return channels_last.leave(x)
 
 
 class KernelPass(Pass):

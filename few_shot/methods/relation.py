@@ -70,24 +70,23 @@ class RelationNet(MetricLearner):
 
     def _relate_on_kernels(self, classes: Tensor, features: Tensor) -> Tensor:
         tasks = math.prod(classes.shape[:-4])
-        halves = self._half(features, 1), classes
-        x = channels_last.pair_sums(
-            *(each.reshape([tasks, *each.shape[-4:]]).transpose([0, 1, 3, 4, 2]) for each in halves)
-        ).flatten(0, 2)
+        queries, means = (channels_last.enter(x.flatten(0, -4)) for x in (features, classes))
+        queries = channels_last.convolve(queries, self.first.weight.split(2, axis=1)[1], _SAME)
+        halves = (x.reshape([tasks, -1, *x.shape[1:]]) for x in (queries, means))
+        x = channels_last.pair_sums(*halves).flatten(0, 2)
         for kernel, norm in zip((None, self.second.weight), self.norms, strict=True):
             y = x if kernel is None else channels_last.convolve(x, kernel, _SAME)
             given = None if self.training else norm.running()
             x, moments = channels_last.normalise_pool(y, norm.weight, norm.bias, given)
             if self.training:
                 norm.track(moments, math.prod(y.shape) // _WIDTH)
-        return x.transpose([0, 3, 1, 2])
+        return channels_last.leave(x)
 
     def _half(self, maps: Tensor, side: int) -> Tensor:
         """A convolution of two joined maps is a sum, so it runs once a map, not once a pair."""
         x, kernel = maps.flatten(0, -4), self.first.weight.split(2, axis=1)[side]
         if channels_last.applies(x, [kernel]):
-            x = channels_last.convolve(x.transpose([0, 2, 3, 1]), kernel, _SAME)
-            x = x.transpose([0, 3, 1, 2])
+            x = channels_last.leave(channels_last.convolve(channels_last.enter(x), kernel, _SAME))
         else:
             x = F.conv2d(x, kernel, padding=1)
         return x if maps.ndim == 4 else x.reshape([*maps.shape[:-3], *x.shape[1:]])

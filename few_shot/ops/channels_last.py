@@ -29,6 +29,23 @@ def applies(images: Tensor, kernels: Iterable[Tensor]) -> bool:
     return runs_on_kernels(images) and images.size > 0 and whole_vectors
 
 
+def enter(maps: Tensor) -> Tensor:
+    """[N,C,H,W] -> [N,H,W,C]. Paddle's own transposition is several times slower."""
+    return _Linear.apply(maps, _channels_last, _channels_first)
+
+
+def leave(x: Tensor) -> Tensor:
+    return _Linear.apply(x, _channels_first, _channels_last)
+
+
+def _channels_last(maps: np.ndarray) -> np.ndarray:
+    return maps.transpose(0, 2, 3, 1).copy()
+
+
+def _channels_first(x: np.ndarray) -> np.ndarray:
+    return x.transpose(0, 3, 1, 2).copy()
+
+
 def convolve(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
     """[N,H,W,I] and [O,I,k,k] -> [N,h,w,O]"""
     outputs, inputs = kernel.shape[:2]
