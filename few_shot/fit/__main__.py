@@ -196,6 +196,12 @@ def _summary(result: dict[str, Any]) -> str:
             f'The answer is "unknown" below a familiarity of {result["threshold"]:.4f}, which '
             f"should lose about {100 * result['unknown_rate']:g}% of known images."
         )
+        lone = [str(label) for label, count in counts.items() if count == 1]
+        if 0 < len(lone) < len(counts):
+            lines.append(
+                "A class with one example lowers that threshold, and lets more foreign images "
+                f"pass. Add examples to {some_of(lone, 5)}."
+            )
     if result["reject"]:
         lines.append(f'The answer is "unknown" below a probability of {result["reject"]:g}.')
     if len(lines) == 2:

@@ -208,15 +208,18 @@ class Fit:
         return sorted({x.pixel_hash: index for index, x in enumerate(self.examples)}.values())
 
     @cached_property
-    def _lone_share(self) -> float:
-        """Of the examples that are the only image of their class."""
+    def _lone(self) -> list[int]:
+        """The examples that are the only image of their class."""
         counts = Counter(self.examples[index].label for index in self._distinct)
-        return list(counts.values()).count(1) / len(self._distinct)
+        return [index for index in self._distinct if counts[self.examples[index].label] == 1]
+
+    @cached_property
+    def _scored(self) -> list[int]:
+        return self._distinct[:: math.ceil(len(self._distinct) / _MOST_SCORES)]
 
     @cached_property
     def _own_scores(self) -> np.ndarray:
-        spaced = self._distinct[:: math.ceil(len(self._distinct) / _MOST_SCORES)]
-        return np.array([each[0].similarity for each in self.nearest_others(spaced, 1)])
+        return np.array([each[0].similarity for each in self.nearest_others(self._scored, 1)])
 
     def threshold(self, rate: float) -> float:
         """The familiarity below which that share of known images is expected."""
@@ -231,16 +234,21 @@ class Fit:
                 f"{self.named[0]!r} has none. Give it some, or use --reject."
             )
         yardstick = self.embedder.yardstick
-        if self._lone_share == 1 and not yardstick.levels:
+        if self._lone == self._distinct and not yardstick.levels:
             raise FewShotError(
                 "With one example a class, --unknown needs a threshold that the model brings, and "
                 "this one has none. Add a second, different example to the classes, or use a "
                 "published model or one that `few-shot train` has finished."
             )
         own = own_threshold(self._own_scores, rate) if len(self._distinct) > 1 else 0.0
+        if not (self._lone and yardstick.levels):
+            return own
         # A lone example's score is to another class, which makes `own` safe but often far too low.
-        brought = self._lone_share > 0.5 and yardstick.levels
-        return max(own, yardstick.threshold(rate)) if brought else own
+        floor = yardstick.threshold(rate)
+        if 2 * len(self._lone) <= len(self._distinct):
+            others = self._own_scores[~np.isin(self._scored, self._lone)]
+            floor = min(floor, own_threshold(others, rate)) if len(others) > 1 else floor
+        return max(own, floor)
 
 
 def sorted_classes(labels: Iterable[Label]) -> list[Label]:

@@ -59,6 +59,15 @@ def test_lone_examples_that_are_alike_raise_the_models_threshold():
     assert classifier.fit(drawings([600], range(9)), range(9)).threshold_ > brought + 0.1
 
 
+def test_one_lone_example_does_not_sink_the_threshold(command, tmp_path):
+    classifier = Classifier("proto-omniglot", unknown=True)
+    before = classifier.fit(drawings(KNOWN[:3], range(5)), list("abc") * 5).threshold_
+    brought = published_yardsticks()["proto-omniglot"]["levels"][4]
+    assert classifier.add_class("lone", draw_glyph(700, 0)).threshold_ == brought < before
+    classifier.save(file := tmp_path / "kept")
+    assert "Add examples to 'lone'" in command("fit", file)[1]
+
+
 def test_a_blank_page_may_be_a_class():
     classifier = Classifier("proto-omniglot", unknown=True)
     classifier.fit(drawings(KNOWN, range(2)), list("abcde") * 2).add_class("empty", BLANK)
