@@ -114,6 +114,17 @@ def crop_centre(image: Image.Image, width: int, height: int) -> Image.Image:
     return image.crop((left, top, left + width, top + height))
 
 
+def prepare_all(paths: list, settings: dict) -> np.ndarray:
+    """[N,C,H,W]. It stops the program at a file that cannot be read."""
+    images = []
+    for path in paths:
+        try:
+            images.append(prepare(path, settings))
+        except (OSError, ValueError) as error:
+            sys.exit(f"Cannot read {path}: {error}")
+    return np.stack(images)
+
+
 def read_support(folder: Path, settings: dict) -> tuple[list[str], dict[str, np.ndarray]]:
     """The classes, and an episode graph's first two inputs, sorted by class and file name."""
     examples = sorted(
@@ -127,7 +138,7 @@ def read_support(folder: Path, settings: dict) -> tuple[list[str], dict[str, np.
         sys.exit(f"{folder} needs a folder of images for each of two or more classes.")
     one_hot = [[label == each for each in classes] for label, _, _ in examples]
     return classes, {
-        "support": np.stack([prepare(file, settings) for _, _, file in examples]),
+        "support": prepare_all([file for _, _, file in examples], settings),
         "support_labels": np.array(one_hot, np.float32),
     }
 
@@ -158,7 +169,7 @@ def main(open_graph: Callable[[str], tuple[Run, dict]], description: str | None)
     sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may lack a name's script.
     for start in range(0, len(arguments.images), BATCH_SIZE):
         paths = arguments.images[start : start + BATCH_SIZE]
-        inputs[query_name] = np.stack([prepare(path, card["images"]) for path in paths])
+        inputs[query_name] = prepare_all(paths, card["images"])
         for path, probabilities, *familiarity in zip(paths, *run(inputs), strict=True):
             unknown = is_unknown(card, probabilities, *familiarity)
             label = "unknown" if unknown else classes[probabilities.argmax()]

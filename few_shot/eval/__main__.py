@@ -87,7 +87,7 @@ def _evaluate(arguments: argparse.Namespace) -> int:
     if tabled:
         raise FewShotError(
             "Several models, and a --format other than text or json, are for scoring on episodes. "
-            "Give your images as --dataset, or give one MODEL."
+            "Give your images as --dataset; or give one MODEL, and labelled images as --test DIR."
         )
     return _score_classifier(arguments)
 

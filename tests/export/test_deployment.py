@@ -145,3 +145,11 @@ def test_the_example_prepares_the_sample_formats_alike(settings, example, shared
     files = list_images(tmp_path)
     assert len(files) >= 170
     assert_prepared_alike(example("deploy_onnxruntime").prepare, files, settings, False)
+
+
+def test_the_example_names_a_file_that_it_cannot_read(example, tmp_path):
+    (tmp_path / "text.png").write_text("no image")
+    for path in tmp_path / "text.png", tmp_path / "missing.png", tmp_path:
+        with pytest.raises(SystemExit, match="Cannot read") as stop:
+            example("deploy_onnxruntime").prepare_all([path], {"invert": False})
+        assert str(path) in stop.value.code

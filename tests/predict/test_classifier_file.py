@@ -183,6 +183,7 @@ def test_adding_takes_what_people_type(command, model_file, queries, file):
         ("predict FILE DIR --support DIR", "has examples of its own"),
         ("predict FILE DIR --method ridge", "--method cannot change it"),
         ("predict FILE DIR --invert", "--invert cannot change it"),
+        ("eval FILE DIR", "as --test DIR"),
         ("eval FILE --unknown", "Give --test DIR"),
     ],
 )
