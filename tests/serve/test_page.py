@@ -136,6 +136,13 @@ def test_on_a_phone_in_chinese_with_a_token(serve, visit):
     assert page.evaluate(words, "zh") == page.evaluate(words, "en")
 
 
+def test_no_word_is_cut_on_a_phone(serve, visit):
+    page = visit(serve(read_only=True), viewport={"width": 375, "height": 700})
+    expect(page.get_by_role("button", name="Camera")).to_be_visible()
+    cut = "all => all.filter(x => x.scrollWidth > x.clientWidth).map(x => x.textContent)"
+    assert page.locator(".status, .button span").evaluate_all(cut) == []
+
+
 @pytest.mark.slow
 def test_folders_become_classes(serve, empty, support, visit):
     page = visit(client := serve(empty))
