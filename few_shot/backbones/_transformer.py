@@ -88,7 +88,7 @@ def transform(x: Tensor, blocks: Sequence[Chain], run: Pass, wanted: int | None 
             x = block(x, run)
         return x[:, :wanted] if wanted else x
     _, count, width = x.shape
-    layers = [_for_kernels(*block.children(), run) for block in blocks]
+    layers = [_for_kernels(block[0], block[1], run) for block in blocks]
     return forward_only.transform(x, layers, width // HEAD_WIDTH, EPSILON, wanted or count)
 
 

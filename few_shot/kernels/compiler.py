@@ -29,7 +29,7 @@ def _cache_folder() -> Path:
 CACHE_FOLDER = _cache_folder()
 
 
-class _Locator(caching.CompileResultCacheImpl._locator_classes[0]):  # type: ignore[misc]
+class _Locator(caching.CompileResultCacheImpl._locator_classes[0]):  # type: ignore[misc, unused-ignore]
     """Numba's CACHE_DIR even if it is read-only, where Numba would try the package's own folder."""
 
     @classmethod

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from few_shot.kernels.simd import FLOATS, LANES, multiply_add, repeat
 
 # An array, the offset of the first element, and the step from one row to the next.
-Matrix = tuple[np.ndarray, int, int]
+Matrix = tuple[np.ndarray, Any, Any]
 
 # A tile of the result stays in registers: twelve of AVX2's sixteen, or 24 of AVX-512's 32.
 _ROWS, _VECTORS = 6, (2, 1) if LANES == 32 else (1,)
