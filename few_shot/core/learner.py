@@ -12,6 +12,7 @@ from paddle import Tensor, nn
 from few_shot.core.episode import Episode, FeatureEpisode
 from few_shot.core.recipes import COOLED, MANY_WAYS, TUNED, Occasion, Recipe
 from few_shot.core.weights import load_weights, stored_tensors
+from few_shot.errors import FewShotError
 from few_shot.ops.losses import cross_entropy
 from few_shot.options import Options, option
 from few_shot.utils import pairwise_distances
@@ -32,6 +33,8 @@ class Learner(nn.Layer):
     wants_map = False
     # Whether an overridden `forward` lets one query's answer depend on the others.
     transductive = False
+    # Whether, when transductive, it expects about as many queries of each class.
+    expects_even_queries = False
     # Whether the order of the examples may change the answers.
     reads_order = False
     # Whether a class's logit depends on its own examples alone, which makes leave-one-out quick.
@@ -94,11 +97,11 @@ class Learner(nn.Layer):
 
     def adapt(self, support: Tensor, labels: Tensor) -> State:
         """Learn from images [S,C,H,W] and their one-hot labels [S,K]."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define `adapt`.")
 
     def classify(self, state: State, query: Tensor) -> Tensor:
         """Images [Q,C,H,W] -> logits [Q,K]. No query's answer depends on the others."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define `classify`.")
 
     def forward(self, episode: Episode) -> Tensor:
         """The queries' logits [T,Q,K]."""
@@ -119,11 +122,11 @@ class Learner(nn.Layer):
 
     def summarise(self, features: Tensor, labels: Tensor) -> State:
         """Learn from features [..., S, F] and their one-hot labels [..., S, K]."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define `summarise`.")
 
     def score(self, state: State, features: Tensor) -> Tensor:
         """Features [..., Q, F] -> logits [..., Q, K]."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define `score`.")
 
     def loss(self, episode: Episode) -> tuple[Tensor, Tensor]:
         """The training loss, and the queries' logits [T,Q,K]."""
@@ -172,7 +175,11 @@ class Learner(nn.Layer):
         load_weights(self, weights, type(self).__name__, "Check the method and its options.")
 
     def _refined(self, state: State, queries: Tensor) -> State:
-        return self.refine(state, queries) if hasattr(self, "refine") else state
+        if not hasattr(self, "refine"):
+            return state
+        if (refined := self.refine(state, queries)) is None:
+            raise FewShotError(f"`refine` of {type(self).__name__} must return the new state.")
+        return refined
 
 
 class MetricLearner(Learner):
@@ -201,6 +208,15 @@ class MetricLearner(Learner):
             return items
         features = self.features_of(items.flatten(0, 1))
         return features.reshape([*items.shape[:2], *features.shape[1:]])
+
+
+def require_logits(learner: Learner, shape: Sequence[int], queries: int, ways: int) -> None:
+    """One task's logits of another shape would pass for answers."""
+    if list(shape) != [queries, ways]:
+        raise FewShotError(
+            f"{type(learner).__name__} must give a logit for each query and class, "
+            f"{[queries, ways]}, not {list(shape)}. Test it with few_shot.testing.check_contract."
+        )
 
 
 def temperature_option() -> float:

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from few_shot.core.drawing import EpisodeShape
 from few_shot.core.features import Features, batch_size
+from few_shot.core.learner import require_logits
 from few_shot.errors import FewShotError
 from few_shot.ops.tensors import to_tensor
 from few_shot.utils import evaluating
@@ -48,6 +49,7 @@ def score_episodes(
         batches = _logits(features, episodes, shape, progress)
         for batch in learner.calibrate(batches, in_turn) if calibrate else batches:
             logits = batch.numpy()
+            require_logits(learner, logits.shape[1:], len(in_turn), shape.k)
             predictions.append(logits.argmax(-1))
             losses.append(_cross_entropy(logits, labels[done:][: len(logits)], predictions[-1]))
             done += len(logits)

@@ -78,6 +78,7 @@ class MAML(Learner):
 
     recipes: ClassVar = {"reference": _REFERENCE, "tuned": _TUNED}
     ways_option = "k"
+    expects_even_queries = True
     takes_features = trains_on_features = True
 
     def __init__(

@@ -28,6 +28,8 @@ class PTMAPOptions(HeadOptions):
 
 @register_method("ptmap", options=PTMAPOptions, title="PT-MAP")
 class PTMAP(PrototypeHead):
+    expects_even_queries = True
+
     def transform(self, features: Tensor) -> Tensor:
         """The paper's square root is for features after a ReLU. Others keep their sign."""
         return (features.clip(min=0) + 1e-6).sqrt() - (

@@ -29,6 +29,8 @@ class TIMOptions(TuningOptions):
 
 @register_method("tim", options=TIMOptions, title="TIM")
 class TIM(PrototypeHead):
+    expects_even_queries = True
+
     def refine(self, state: State, features: Tensor) -> State:
         shares, alpha = state["shares"].numpy(), self.options.alpha
         x = np.concatenate([state["support"].numpy(), self.queries(state, features)], -2)

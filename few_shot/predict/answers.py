@@ -1,5 +1,6 @@
 """From images to answers, all from one fit and under one set of rules."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from few_shot.predict.fitted import Fit, Neighbour
 from few_shot.predict.rows import UNKNOWN, is_rejected
 from few_shot.predict.sources import Label
 from few_shot.predict.support import pixel_hash
+
+log = logging.getLogger(__name__)
 
 _MOST_JOINT_VALUES = 1 << 24
 
@@ -57,6 +60,12 @@ class Judge(NamedTuple):
         self, sources: Iterable[ImageSource], explain: int = 0
     ) -> Iterator[tuple[Query, Answer] | FewShotError]:
         """Unless transductive, it holds one batch at a time."""
+        if self.transductive and self.fit.learner.expects_even_queries:
+            log.warning(
+                "With --transductive, %s expects about as many images of each class. If yours are "
+                "uneven, some get a wrong label with a high probability: leave the flag out.",
+                self.fit.embedder.model.method.title,
+            )
         batches = self._batches(sources)
         for batch in [_joined(batches)] if self.transductive else batches:
             good = [each for each in batch if isinstance(each, Query)]

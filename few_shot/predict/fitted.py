@@ -14,7 +14,7 @@ import numpy as np
 from few_shot.checkpoints import packing
 from few_shot.checkpoints.model import Model
 from few_shot.core import features
-from few_shot.core.learner import Learner, State
+from few_shot.core.learner import Learner, State, require_logits
 from few_shot.core.weights import stored_tensors
 from few_shot.errors import FewShotError
 from few_shot.predict.familiarity import Yardstick, cosines, own_threshold, vectors_of
@@ -171,8 +171,11 @@ class Fit:
         if len(self.classes) == 1:
             return np.ones((len(found), 1), np.float32)
         if jointly:
-            return features.joint_answers(self.learner, self.features(), self.one_hot(), found)
-        return features.answers(self.learner, self.state, found)
+            answers = features.joint_answers(self.learner, self.features(), self.one_hot(), found)
+        else:
+            answers = features.answers(self.learner, self.state, found)
+        require_logits(self.learner, answers.shape, len(found), len(self.classes))
+        return answers
 
     @cached_property
     def directions(self) -> np.ndarray:

@@ -9,7 +9,9 @@ from few_shot import FewShotError
 from few_shot.checkpoints import load_model
 from few_shot.core import Episode
 from few_shot.core.registry import METHODS
+from few_shot.datasets import draw_glyph
 from few_shot.eval import evaluate_model
+from few_shot.predict import Classifier
 from few_shot.train import train
 
 # How each one's recorded array follows from its logits.
@@ -72,3 +74,14 @@ def test_it_scores_well_on_a_trained_backbone_and_says_how(method):
 def test_training_one_is_refused(tmp_path):
     with pytest.raises(FewShotError, match="with --method tim"):
         train(method="tim", dataset="glyphs", out=tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("method", "transductive", "warns"),
+    [("ptmap", True, True), ("ptmap", False, False), ("bdcspn", True, False)],
+)
+def test_predict_warns_of_a_head_that_expects_even_classes(method, transductive, warns, caplog):
+    classifier = Classifier(load_model("proto-omniglot", method), transductive=transductive)
+    classifier.fit([draw_glyph(600, 0), draw_glyph(601, 0)], ["a", "b"])
+    classifier.predict([draw_glyph(600, hand) for hand in (1, 2)])
+    assert ("as many images of each class" in caplog.text) == warns
