@@ -26,8 +26,9 @@ class Head(NamedTuple):
     options: dict[str, Any]
 
     @classmethod
-    def parse(cls, text: str) -> "Head":
-        """From `tim`, or `tim:alpha=5,tuning-steps=100`."""
+    def parse(cls, text: str | type) -> "Head":
+        """From `tim`, `tim:alpha=5,tuning-steps=100`, or a registered class."""
+        text = text if isinstance(text, str) else METHODS.name_of(text)
         method, _, rest = text.partition(":")
         pairs = [each.partition("=") for each in rest.split(",") if each]
         options = {name.replace("-", "_"): Unparsed(value or "True") for name, _, value in pairs}
@@ -37,7 +38,7 @@ class Head(NamedTuple):
 
 def compare_models(
     models: Sequence[ModelSource],
-    heads: Sequence[str] = (),
+    heads: Sequence[str | type] = (),
     *,
     data: str | os.PathLike[str] | None = None,
     per_episode: str | os.PathLike[str] | None = None,
@@ -65,7 +66,7 @@ def compare_models(
 def compare_loaded(
     load: Callable[[Any, Head | None], Model],
     sources: Sequence[ModelSource],
-    heads: Sequence[str],
+    heads: Sequence[str | type],
     settings: dict[str, Any],
     data: str | os.PathLike[str] | None,
     per_episode: str | os.PathLike[str] | None,

@@ -24,7 +24,8 @@ Rows = Sequence[Mapping[str, Any]]
 
 def _cells(rows: Rows, escape: Callable[[str], str], spread: str) -> list[list[str]]:
     def difference(row: Mapping[str, Any]) -> str:
-        return f"{100 * row['difference']:+.2f} {spread} {100 * row['difference_ci95']:.2f}"
+        points = round(100 * row["difference"], 2) or 0.0  # Never -0.00.
+        return f"{points:+.2f} {spread} {100 * row['difference_ci95']:.2f}"
 
     body = [
         [

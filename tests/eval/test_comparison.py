@@ -12,6 +12,7 @@ from few_shot.checkpoints import load_model
 from few_shot.checkpoints.published import published_models
 from few_shot.core.drawing import EpisodeDrawer, EpisodeShape
 from few_shot.core.features import Features
+from few_shot.core.registry import METHODS
 from few_shot.eval import compare_models, evaluate_model
 from few_shot.eval.__main__ import main
 from few_shot.eval.trial import new_trial
@@ -98,3 +99,8 @@ def test_a_name_stays_text_in_a_table(form, cell, tmp_path, monkeypatch, capsys)
 def test_a_bad_comparison_is_refused(words, cause, capsys):
     assert main(["proto-omniglot", *words, *FLAGS[: 4 * ("--support" not in words)]]) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_a_registered_class_stands_for_a_head():
+    rows = compare_models(["proto-omniglot"], [METHODS["simpleshot"].build], **SMALL)
+    assert rows[1]["name"] == "proto-omniglot + simpleshot"
