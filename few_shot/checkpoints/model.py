@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 import paddle
@@ -17,11 +18,13 @@ from few_shot.core.backbone import Backbone
 from few_shot.core.learner import Learner
 from few_shot.core.plain import PlainBackbone
 from few_shot.core.registry import METHODS, Part
-from few_shot.core.weights import blank_weights, stored_tensors
+from few_shot.core.weights import blank_weights, stored_tensors, unstored_tensors
 from few_shot.errors import FewShotError
 from few_shot.storage import read_tensors, write_tensors
 
 _EXTRA = "extra/"
+
+_in_use: WeakSet[nn.Layer] = WeakSet()
 
 
 class Model(NamedTuple):
@@ -53,7 +56,7 @@ def new_model(card: Card, seed: int | None = 0, dtype: str = "float32") -> Model
         paddle.set_default_dtype(dtype)
         with blank_weights(seed is None):
             backbone = _new_backbone(card)
-        learner = METHODS[card.method].make(backbone, options=card.options)
+        learner = _made(METHODS[card.method], backbone, options=card.options)
     finally:
         paddle.set_default_dtype(default)
         paddle.set_rng_state(generator)
@@ -78,9 +81,7 @@ def _new_backbone(card: Card) -> Backbone:
             f"{part.title} needs images of at least {part.least_size}×{part.least_size}, not "
             f"{images.size}. Give a larger --image-size."
         )
-    layer = part.make(images.channels, images.size, options=card.backbone.chosen)
-    if not isinstance(layer, nn.Layer):
-        raise FewShotError(f"The backbone {part.name} must return a Layer, not {layer!r}.")
+    layer = _made(part, images.channels, images.size, options=card.backbone.chosen)
     if not isinstance(layer, Backbone):
         layer = PlainBackbone(layer, images.channels, images.size)
     if part.published:
@@ -88,6 +89,38 @@ def _new_backbone(card: Card) -> Backbone:
     layer.use_precision(card.precision)
     if card.backbone.freeze:
         layer.freeze()
+    return layer
+
+
+def _made(part: Part, *arguments: Any, options: Any) -> Any:
+    """The part's layer, unless a model file could not bring all of it back."""
+    layer = part.make(*arguments, options=options)
+    if not isinstance(layer, nn.Layer):
+        raise FewShotError(f"The backbone {part.name} must return a Layer, not {layer!r}.")
+    if part.source.startswith("few_shot."):
+        return layer
+    given = [x for each in arguments if isinstance(each, nn.Layer) for x in each.sublayers(True)]
+    own = {x for x in layer.sublayers(True) if stored_tensors(x)}.difference(given)
+    if not own.isdisjoint(_in_use):
+        raise FewShotError(
+            f"{part.name} gives one layer to several models, which would overwrite each other's "
+            "weights. Make the layer inside the registered function or class."
+        )
+    _in_use.update(own)
+    checked = {id(x) for each in given[:1] for x in unstored_tensors(each).values()}
+    loose = {n: x for n, x in unstored_tensors(layer).items() if id(x) not in checked}
+    again = unstored_tensors(part.make(*arguments, options=options)) if loose else {}
+    for name, tensor in loose.items():
+        if tensor.is_leaf and not tensor.stop_gradient:
+            raise FewShotError(
+                f"{name} of {part.name} would be neither trained nor saved. Keep layers in an "
+                "nn.LayerList or nn.LayerDict, and make weights with `create_parameter`."
+            )
+        if not np.array_equal(tensor.numpy(), again[name].numpy(), equal_nan=True):
+            raise FewShotError(
+                f"{name} of {part.name} is random and would not be saved, so the model would "
+                "change when it is loaded. Keep it with `self.register_buffer(name, tensor)`."
+            )
     return layer
 
 

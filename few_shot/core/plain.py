@@ -73,7 +73,7 @@ class PlainBackbone(Backbone):
                 )
                 paddle.add_n([x.square().sum() for x in slopes if x is not None]).backward()
         except (ValueError, RuntimeError, OSError) as error:
-            named = re.search(r"(\w+?)_grad\b", str(error))
+            named = re.search(r"(\w+?)(?:_double)?_grad\b", str(error))
             raise FewShotError(
                 "Paddle has no second derivative for this backbone's "
                 f"{named[1] if named else 'operations (' + _first_line(error) + ')'}. "

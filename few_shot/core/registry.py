@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -50,7 +51,19 @@ class Part(NamedTuple):
     published: Published | None = None
 
     def make(self, *arguments: Any, options: Any) -> Any:
-        return self.build(*arguments, *([] if self.options is Options else [options]))
+        signature = inspect.signature(self.build)
+        if self.options is not Options:
+            arguments = (*arguments, options)
+        try:
+            signature.bind(*arguments)
+        except TypeError as error:
+            names = "encoder" if hasattr(self.build, "adapt") else "channels, size"
+            names += "" if self.options is Options else ", options"
+            raise FewShotError(
+                f"{self.name} must take ({names}), not ({', '.join(signature.parameters)}). "
+                "It is given options only if it is registered with options=, a dataclass."
+            ) from error
+        return self.build(*arguments)
 
     @property
     def source(self) -> str:

@@ -50,6 +50,30 @@ def stored_tensors(layer: nn.Layer) -> dict[str, Tensor]:
     return {name: tensor for name, tensor in tensors if name in stored}
 
 
+def unstored_tensors(layer: nn.Layer) -> dict[str, Tensor]:
+    """What `stored_tensors` misses: plain tensors, and whatever a list or a dict holds."""
+    found: dict[str, Tensor] = {}
+    for path, each in layer.named_sublayers(include_self=True):
+        # Paddle's own layers keep scratch space, and weights that follow from stored ones.
+        if type(each).__module__.startswith("paddle.") or isinstance(each, nn.layer.rnn.RNNBase):
+            continue
+        for name, value in (vars(each) | each._buffers).items():
+            if name not in ("_parameters", "_buffers", "_sub_layers"):
+                found.update(_tensors_in(value, f"{path}.{name}".lstrip(".")))
+    stored = set(map(id, stored_tensors(layer).values()))
+    return {name: tensor for name, tensor in found.items() if id(tensor) not in stored}
+
+
+def _tensors_in(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(value, Tensor):
+        yield name, value
+    elif isinstance(value, nn.Layer):
+        yield from value.named_parameters(name)
+    elif isinstance(value, list | tuple | dict):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _tensors_in(each, f"{name}.{key}")
+
+
 def load_weights(
     layer: nn.Layer,
     arrays: Mapping[str, np.ndarray],

@@ -236,3 +236,79 @@ def test_making_and_loading_leave_the_generator_and_the_training_flag_alone():
     Classifier("proto-omniglot").fit(drawings(0), ["a", "b"])
     assert tracer._train_mode
     np.testing.assert_array_equal(paddle.rand([3]).numpy(), expected)
+
+
+def holding(make):
+    class Holding(Nearest):
+        def __init__(self, encoder):
+            super().__init__(encoder)
+            self.held = make()
+
+    return Card(register_method("holding")(Holding), None, NARROW)
+
+
+@pytest.mark.parametrize(
+    ("make", "fault"),
+    [
+        (lambda: [nn.Linear(2, 2)], "held.0.weight of holding would be neither trained nor saved"),
+        (lambda: {"a": nn.Linear(2, 2)}, "held.a.weight of holding would be neither"),
+        (lambda: paddle.randn([2]), "held of holding is random and would not be saved"),
+    ],
+)
+def test_weights_that_no_file_would_hold_are_refused(make, fault):
+    with pytest.raises(FewShotError, match=fault):
+        new_model(holding(make))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: paddle.arange(3),
+        lambda: nn.LayerList([nn.Linear(2, 2)]),
+        lambda: nn.LSTM(2, 2),
+        lambda: nn.utils.weight_norm(nn.Linear(2, 2)),
+    ],
+)
+def test_constants_and_paddles_own_scratch_space_are_not_refused(make, tmp_path):
+    model = new_model(holding(make), seed=1)
+    save_model(model, path := tmp_path / "model.safetensors")
+    np.testing.assert_equal(load_model(path).learner.weights(), model.learner.weights())
+
+
+def test_two_models_cannot_share_a_layer():
+    shared = nn.Conv2D(1, 2, 3)
+    register_backbone("shared")(lambda channels, size: nn.Sequential(shared, nn.Flatten()))
+    with pytest.raises(FewShotError, match="gives one layer to several models"):
+        check_contract("proto", "shared")
+
+
+def test_a_part_with_the_wrong_arguments_is_told_the_right_ones():
+    class Optionless(Nearest):
+        def __init__(self, encoder, options):
+            super().__init__(encoder, options)
+
+    with pytest.raises(FewShotError, match=r"must take \(encoder\), not \(encoder, options\)"):
+        new_model(Card(register_method("optionless")(Optionless), None, NARROW))
+    with pytest.raises(FewShotError, match=r"must take \(channels, size\), not \(\)"):
+        new_model(Card("proto", None, register_backbone("bare")(lambda: nn.Flatten())))
+
+
+def test_transposed_logits_are_not_taken_for_answers():
+    class Transposed(Nearest):
+        def score(self, state, features):
+            return -pairwise_distances(state["means"], features, "l2")
+
+    model = new_model(Card(register_method("transposed")(Transposed), None, NARROW))
+    with pytest.raises(FewShotError, match=r"\[25, 5\], not \[5, 25\]"):
+        evaluate_model(model, **FEW)
+    with pytest.raises(FewShotError, match=r"\[1, 2\], not \[2, 1\]"):
+        Classifier(model).fit(drawings(0), ["a", "b"]).predict(drawings(1)[:1])
+
+
+def test_a_refine_that_returns_nothing_is_named():
+    class Forgetful(Nearest):
+        def refine(self, state, features):
+            state["means"] = state["means"] + features.mean(-2, keepdim=True)
+
+    with pytest.raises(FewShotError, match="`refine` of Forgetful must return"):
+        check_contract(register_method("forgetful")(Forgetful), NARROW)
