@@ -50,8 +50,12 @@ def _find_drawing(image: Image.Image) -> np.ndarray:
     planes = _working_copy(image)
     if _is_clean_bitmap(planes):
         return _pick_drawing(np.float32(1) * (planes[0] == 0), np.full_like(planes, 255))
+    if (ink := _ink_of_tight_crop(planes)) is not None:
+        return _without_specks(ink)
     is_thumbnail = max(image.size) <= _THUMBNAIL_SIDE
-    if (ink := _ink_on_flat_ground(planes, is_thumbnail)) is None:
+    ink = _ink_on_flat_ground(planes, is_thumbnail)
+    is_flat = ink is not None
+    if ink is None:
         ink, paper = _lift_ink(_dark_on_light(_sheet_alone(planes)), is_thumbnail)
     elif is_thumbnail:
         return _without_specks(ink)
@@ -60,7 +64,7 @@ def _find_drawing(image: Image.Image) -> np.ndarray:
     strength, grain = _strength(ink)
     if strength < max(_FAINTEST_INK, 2.5 * grain):
         return np.zeros_like(ink)
-    ink = _without_rules(ink, paper)
+    ink = _without_rules(ink, paper, is_flat)
     drawing = _pick_drawing(ink, paper)
     for radius in (1, 1.6, 2.4, 3.5):
         if not _is_ragged(drawing):
@@ -113,6 +117,38 @@ def _is_clean_bitmap(planes: np.ndarray) -> bool:
         return False
     black = np.count_nonzero(planes[0, 1:-1, 1:-1] == 0)
     return bool(black + np.count_nonzero(planes == 255) == planes.size and black < planes.size / 4)
+
+
+def _ink_of_tight_crop(planes: np.ndarray) -> np.ndarray | None:
+    """The map of ink of a page of two tones that is cut to its drawing's box. None for others.
+
+    The strokes along its frame would pass for a table, or for the edge of the page.
+    """
+    levels = planes.mean(0, dtype=np.float32)
+    if (contrast := np.ptp(levels)) < 64 or min(levels.shape) < 3:
+        return None
+    light = (levels - levels.min()) / contrast
+    if (abs(light - 0.5) < 0.3).mean() > 0.2:
+        return None
+    for ink, most in (1 - light, 0.6), (light, 0.35):  # Dark ink is the likelier.
+        inked = ink > 0.5
+        rim = _spread(inked, 1)  # A soft edge may leave the outermost pixels pale.
+        reaches = rim[[0, -1]].any(1).all() and rim[:, [0, -1]].any(0).all()
+        if reaches and inked.mean() < most and _frame(inked).mean() < 0.85 and _is_one_pen(inked):
+            return ink if _median(ink[~inked]) < 0.1 else None
+    return None
+
+
+def _is_one_pen(inked: np.ndarray) -> bool:
+    """Whether the marks are broader than ruled lines, narrower than a table, and all alike."""
+    side, pen = max(inked.shape), _pen_width(inked)
+    if not side / 30 < pen < side / 5:
+        return False
+    numbers = _number_pieces(inked)
+    on_frame = np.pad(np.zeros_like(inked[1:-1, 1:-1]), 1, constant_values=True)
+    inner = np.zeros_like(inked)
+    inner[inked] = np.bincount(numbers, on_frame[inked])[numbers] == 0
+    return bool(inner.sum() < side / 2 or 0.55 < _pen_width(inner) / pen < 1.8)
 
 
 def _ink_on_flat_ground(planes: np.ndarray, is_thumbnail: bool) -> np.ndarray | None:
@@ -274,7 +310,7 @@ class _Line(NamedTuple):
     width: float
 
 
-def _without_rules(ink: np.ndarray, paper: np.ndarray) -> np.ndarray:
+def _without_rules(ink: np.ndarray, paper: np.ndarray, is_flat: bool) -> np.ndarray:
     """Erase the straight lines that are the paper's, and keep those that are the drawing's."""
     strength, grain = _strength(ink)
     floor = max(0.15 * strength, grain)
@@ -299,10 +335,18 @@ def _without_rules(ink: np.ndarray, paper: np.ndarray) -> np.ndarray:
         is_finer = line.level * line.width < 0.6 * pen
         # In a close crop, the drawing's own longest stroke crosses the frame.
         is_cropped = (high - low).max() > 0.55 * max(ink.shape) and not (is_finer or is_fainter)
-        is_slight = is_finer and (outruns or is_fainter)
+        # Print has hairlines, such as the bars of a serif 工. Unlike a box, they join the rest.
+        is_short = line.length < 1.7 * (high - low).max()
+        is_hairline = is_flat and is_short and _touches(line, strokes)
+        is_slight = is_finer and ((outruns and not is_hairline) or is_fainter)
         return is_one_of_many or is_slight or (crosses_frame and not is_cropped)
 
     return _erase(ink, [line for line in lines if is_rule(line)], strength)
+
+
+def _touches(line: _Line, strokes: np.ndarray) -> bool:
+    y, x = np.nonzero(strokes.T if line.transposed else strokes)
+    return bool(abs(y - line.rows[x]).min() < line.width / 2 + 6)  # just past what `_erase` takes
 
 
 def _is_stroke_among_rules(line: _Line, lines: list[_Line]) -> bool:

@@ -5,7 +5,7 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageChops, ImageDraw, ImageOps
 
 from benchmarks.photographs import KINDS, photograph
 from few_shot import FewShotError
@@ -108,6 +108,40 @@ def test_a_crop_with_no_margin_keeps_the_strokes_along_its_frame(strokes, side):
     drawing = drawn(*strokes, pen=16)
     crop = drawing.resize((side, side), Image.Resampling.LANCZOS)
     assert apart(ImageOps.invert(crop), with_margin(drawing)) < 1
+
+
+@pytest.mark.parametrize(
+    "strokes",
+    [
+        [(20, 10, 20, 90), (16, 14, 70, 14), (20, 50, 62, 50), (16, 86, 70, 86)],
+        [(20, 10, 20, 90), (80, 10, 80, 90), (20, 50, 80, 50)],
+        [(15, 15, 85, 15), (22, 50, 78, 50), (8, 85, 92, 85)],
+    ],
+    ids=["E", "H", "three bars"],
+)
+def test_print_that_is_cut_to_its_box_keeps_every_stroke(strokes):
+    page = drawn(*strokes, pen=18)
+    crop = page.crop(ImageOps.invert(page).getbbox())
+    assert apart(crop, with_margin(page)) < 1
+
+
+def test_a_table_along_two_sides_is_no_stroke():
+    page = on_page()
+    page.paste(0, (0, 0, 320, 25))
+    page.paste(0, (0, 0, 25, 240))
+    assert apart(page, GLYPH) < 1
+
+
+def test_the_hairlines_of_print_are_not_ruled_lines():
+    bars, stem = [(18, 20, 82, 20), (15, 80, 85, 80)], (50, 20, 50, 80)
+    page = ImageChops.darker(drawn(*bars, pen=4), drawn(stem, pen=13))
+    assert apart(page, with_margin(drawn(*bars, stem))) < 1
+
+
+def test_a_fine_box_round_print_goes():
+    cross = drawn((25, 50, 75, 50), (50, 25, 50, 75), pen=13)
+    box = drawn((15, 15, 85, 15, 85, 85, 15, 85, 15, 15), pen=2)
+    assert apart(ImageChops.darker(cross, box), cross) < 1
 
 
 def test_a_filled_shape_stays_filled():
