@@ -46,9 +46,13 @@ def prepare(path: str | Path, settings: dict) -> np.ndarray:
     image = decode(path, settings)
     size = settings["size"]
     if settings.get("tidy"):
-        from tidying import tidy
-
+        try:
+            from tidying import tidy
+        except ModuleNotFoundError:
+            sys.exit("This graph needs a copy of few_shot/datasets/tidying.py beside this script.")
         pixels = np.dstack([tidy(image, size)] * settings["channels"])
+        if pixels.min() == 255:
+            print(f"{path} seems blank, so the graph's answer means nothing.", file=sys.stderr)
     elif settings["style"] == "glyph":
         pixels = np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
         darkest, lightest = int(pixels.min()), int(pixels.max())

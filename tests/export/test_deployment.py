@@ -123,6 +123,19 @@ def test_the_example_tidies_as_the_package_does(invert, example, tmp_path):
     assert_prepared_alike(prepare, list_images(tmp_path), settings, invert)
 
 
+def test_the_example_names_a_blank_page_and_a_missing_step(example, tmp_path, capsys, monkeypatch):
+    prepare, settings = example("deploy_onnxruntime").prepare, {"tidy": True, "invert": False}
+    settings |= {"size": 32, "channels": 1, "mean": [0], "deviation": [1]}
+    draw_glyph(1, 0).save(tmp_path / "drawn.png")
+    Image.new("L", (50, 50), 200).save(tmp_path / "empty.png")
+    for name in "drawn.png", "empty.png":
+        prepare(tmp_path / name, settings)
+        assert (f"{name} seems blank" in capsys.readouterr().err) == (name == "empty.png")
+    monkeypatch.setitem(sys.modules, "tidying", None)
+    with pytest.raises(SystemExit, match="needs a copy of"):
+        prepare(tmp_path / "drawn.png", settings)
+
+
 def test_the_examples_tidying_needs_no_package():
     script = EXAMPLES / "tidying.py"
     subprocess.run([sys.executable, "-B", "-c", WITHOUT, "few_shot paddle", script], check=True)
