@@ -494,7 +494,8 @@ def _moved(fit: Fit, moving: Collection[Example], label: Label) -> list[Example]
 
 
 def _no_name(embedder: Embedder) -> str:
-    return ", and a name that describes nothing" if embedder.learner.reads_names else ""
+    unread = ", and its name has no descriptive word in the Latin script to stand in for them"
+    return unread if embedder.learner.reads_names else ""
 
 
 def _warn_of_copies(fit: Fit, new: Sequence[Example]) -> None:
