@@ -58,14 +58,13 @@ class Layout:
 
     def name(self, ours: str) -> str:
         """This layout's name for a Learner's weight."""
-        if not (match := re.fullmatch(r"encoder\.(\d+)\.(\d)\.(.+)", ours)):
+        if not (match := re.fullmatch(r"encoder\.(\d+)\.(\w+)(\..+)?", ours)):
             return self.prefix + ours
-        block, layer, kind = int(match[1]), int(match[2]), match[3]
-        place = self.blocks.format(
-            block=block, layer=layer, ordinal=block + 1, flat=4 * block + layer
-        )
+        block, layer, kind = int(match[1]), match[2], (match[3] or "")[1:]
+        flat = 4 * block + int(layer) if layer.isdigit() else f"{block}.{layer}"
+        place = self.blocks.format(block=block, layer=layer, ordinal=block + 1, flat=flat)
         kind = _PADDLE_STATISTICS.get(kind, kind) if self.paddle_statistics else kind
-        return f"{self.prefix}{place}.{kind}"
+        return f"{self.prefix}{place}.{kind}".removesuffix(".")
 
     @property
     def transposed(self) -> tuple[str, ...]:

@@ -55,7 +55,8 @@ class Ranks:
         """Each of `tensors`, which have one dtype, averaged over the ranks in one exchange."""
         if self.size == 1:
             return list(tensors)
-        flat = paddle.concat([tensor.flatten() for tensor in tensors])
+        # Detached, or a gradient among them would make the running statistics pass for weights.
+        flat = paddle.concat([tensor.detach().flatten() for tensor in tensors])
         with self._talking():
             if not on_gpu():
                 self._meet()

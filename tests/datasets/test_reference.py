@@ -6,10 +6,10 @@ from few_shot import FewShotError
 from few_shot.datasets import DummyDataset, MiniImageNet, OmniglotDataset
 
 
-def load_all(dataset):
+def load_all(dataset, dtype=paddle.float32):
     loader = paddle.io.DataLoader(dataset, batch_sampler=[list(range(len(dataset)))])
     ((images, labels),) = loader
-    assert (images.dtype, labels.dtype) == (paddle.float32, paddle.int64)
+    assert (images.dtype, labels.dtype) == (dtype, paddle.int64)
     np.testing.assert_array_equal(labels.numpy(), dataset.labels)
     assert sorted(set(dataset.labels)) == list(range(dataset.num_classes()))
     return images.numpy()
@@ -30,7 +30,9 @@ def test_mini_imagenet(small_mini_imagenet):
 
 def test_dummy():
     dataset = DummyDataset(samples_per_class=2, n_classes=3, n_features=2)
-    assert load_all(dataset).tolist() == [[item, item % 3, item % 3] for item in range(6)]
+    assert load_all(dataset, paddle.float64).tolist() == [
+        [item, item % 3, item % 3] for item in range(6)
+    ]
     assert len(list(dataset)) == 6
 
 

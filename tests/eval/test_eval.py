@@ -168,7 +168,7 @@ def test_bad_input_is_one_message(model_file, capsys, method, words, message):
 
 def test_outputs_that_are_not_finite_get_no_score():
     model = untrained()
-    model.learner.similarity = lambda x, y: paddle.matmul(x, y, transpose_y=True) * float("nan")
+    model.learner.similarity = lambda x, y, *_: paddle.matmul(x, y, transpose_y=True) * float("nan")
     with pytest.raises(FewShotError, match="not finite"):
         evaluate_model(model, episodes=1)
 

@@ -20,7 +20,7 @@ def test_a_confident_mistake_keeps_its_loss_and_gradient():
 
 def test_a_tie_in_pooling_goes_to_the_first_element():
     x = paddle.to_tensor(np.ones((1, 1, 2, 3)), stop_gradient=False)
-    stock.max_pool(x).sum().backward()
+    stock.max_pool(x, stock.HALVING).sum().backward()
     assert x.grad.tolist() == [[[[1, 0, 0], [0, 0, 0]]]]
 
 

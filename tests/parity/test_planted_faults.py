@@ -29,7 +29,7 @@ def test_a_linear_weight_left_untransposed(tmp_path, monkeypatch):
     theirs = torch.load(path, weights_only=True)
     assert check_pair(load_model(path), theirs, (1, 1))
     with monkeypatch.context() as patch:
-        patch.setattr(Layout, "transposes", lambda *_: False)
+        patch.setattr(Layout, "transposed", ())
         model = load_model(path)
     assert caught_at(check_pair(model, theirs, (1, 1))) == ("float64", "eval", "logits")
 

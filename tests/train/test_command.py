@@ -108,7 +108,7 @@ def test_the_references_maml_flags_and_the_default_folder(tmp_path, monkeypatch,
     [
         ({"k_train": 9000}, "Lower --k-train"),
         ({"k_test": 9000}, "Lower --k-test"),
-        ({"n_val": 19}, "Lower --n-val or --q-val"),
+        ({"n_val": 19}, "lower --n-val or --q-val"),
         ({"inner_lr": 0.1}, "belongs to --method maml"),
         ({"method": "maml", "k_test": 20}, "head for 3 classes"),
         ({"epochs": 0}, "--epochs must be at least 1"),
@@ -146,4 +146,4 @@ def test_divergence_stops_the_run_and_saves_nothing(tmp_path, capsys):
 def test_help_does_not_import_paddle():
     script = "import sys, few_shot.train.__main__, few_shot.eval.__main__; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "few_shot.train.plan" in modules and not {"paddle", "numba"} & set(modules)
+    assert "few_shot.train.flags" in modules and not {"paddle", "numba"} & set(modules)

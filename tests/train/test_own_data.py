@@ -82,7 +82,7 @@ def test_defaults_shrink_to_the_folder_and_say_so(photos, tmp_path, caplog):
 
 @pytest.mark.parametrize("given", [{"k_train": 7}, {"q": 4}, {"method": "maml", "k": 4}])
 def test_given_values_never_shrink(photos, tmp_path, given):
-    with pytest.raises(FewShotError, match="Cannot draw"):
+    with pytest.raises(FewShotError, match=r"Cannot draw|these have fewer"):
         train(dataset=photos, out=tmp_path / "run", **QUICK | given)
     assert not (tmp_path / "run").exists()
 
@@ -173,7 +173,7 @@ def test_a_frozen_backbone_sees_each_image_once(photos, run, tmp_path, monkeypat
         Conv4, "feature_map", lambda net, x: seen.append(len(x)) or original(net, x)
     )
     train(dataset=photos, out=tmp_path / "once", **settings | {"epochs": 3})
-    assert 0 < sum(seen) <= 48
+    assert 0 < sum(seen) <= 48 + 12  # The card's threshold takes the validation images again.
     before, after = (load_model(at).learner.weights() for at in (run[0], tmp_path / "once"))
     assert all((after[name] == array).all() for name, array in before.items())
 

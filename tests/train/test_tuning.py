@@ -157,8 +157,8 @@ def test_weight_decay_shrinks_matrices_only():
 
 @pytest.mark.parametrize("method", TRAINED)
 def test_the_tuned_recipe_reaches_the_plan_and_flags_override_it(method):
-    values = new_plan({"method": method, "recipe": "tuned", "lr": 0.5}).values()
-    assert (METHODS[method].build.recipes["tuned"] | {"lr": 0.5}).items() <= values.items()
+    values = new_plan({"method": method, "recipe": "tuned", "epochs": 7}).values()
+    assert (METHODS[method].build.recipes["tuned"] | {"epochs": 7}).items() <= values.items()
 
 
 def test_a_tuned_run_resumes_to_the_same_bits(tmp_path):
