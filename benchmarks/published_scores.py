@@ -8,9 +8,17 @@ import numpy as np
 import paddle
 
 from few_shot.checkpoints import Model, load_model
-from few_shot.checkpoints.published import published_models
 from few_shot.eval import evaluate_model
 
+MODELS = [
+    "drawings",
+    "maml-omniglot",
+    "matching-fce-omniglot",
+    "matching-omniglot",
+    "omniglot-best",
+    "omniglot-best-vinyals",
+    "proto-omniglot",
+]
 PROTOCOLS = {
     "5-way 1-shot": {"k_test": 5, "n_test": 1},
     "5-way 5-shot": {"k_test": 5, "n_test": 5},
@@ -58,7 +66,7 @@ def rows(name: str, **settings: object) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=list(published_models()), metavar="MODEL")
+    parser.add_argument("models", nargs="*", default=MODELS, metavar="MODEL")
     parser.add_argument("--episodes", type=int, default=10_000)
     parser.add_argument("--part", choices=("test", "val"), default="test")
     arguments = parser.parse_args()

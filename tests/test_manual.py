@@ -102,4 +102,6 @@ def test_the_readmes_other_commands_run(clone, omniglot_data, monkeypatch):
         shutil.copy(drawing, clone / "my-examples" / drawing.stem)
     shortened = {"train": ["--epochs", "1", "--episodes-per-epoch", "2"]}
     for words in commands_on("README.md"):
+        if words[0] == "serve":  # It would never return, and has tests of its own.
+            continue
         assert main([*words, *shortened.get(words[0], [])]) == 0, words

@@ -4,29 +4,25 @@ import re
 
 import pytest
 
-from benchmarks.published_scores import PROTOCOLS
+from benchmarks.published_scores import MODELS, PROTOCOLS
 from few_shot import FewShotError
 from few_shot.checkpoints import load_model
 from few_shot.checkpoints.published import published_models
 from few_shot.datasets import load_splits
+from few_shot.datasets.cifar import HELD_OUT
 from few_shot.eval import evaluate_model
 from few_shot.export import export_model
 from few_shot.predict import Classifier
 from tests.pages import ROOT, text_of
 
 PAGE = text_of("docs/results.md")
-NAMES = [
-    "drawings",
-    "maml-omniglot",
-    "matching-fce-omniglot",
-    "matching-omniglot",
-    "omniglot-best",
-    "omniglot-best-vinyals",
-    "proto-omniglot",
-]
+ONE_CELL = ["maml-omniglot-20way", "maml-omniglot-5shot"]
+CIFAR = ["cifar-fs-best", "proto-cifar-fs"]
+NAMES = sorted(MODELS + ONE_CELL + CIFAR)
 DRAWINGS = ROOT / "examples/drawings"
 
 each_model = pytest.mark.parametrize("name", NAMES)
+each_omniglot_model = pytest.mark.parametrize("name", MODELS + ONE_CELL)
 
 
 def score_rows(text):
@@ -35,10 +31,10 @@ def score_rows(text):
     return {(name, kind): [cell.strip() for cell in cells.split("|")] for name, kind, cells in rows}
 
 
-def test_the_models_are_there_and_fit_in_15_megabytes():
+def test_the_models_are_there_and_fit_in_20_megabytes():
     files = published_models()
     assert sorted(files) == NAMES
-    assert sum(file.stat().st_size for file in files.values()) <= 15e6
+    assert sum(file.stat().st_size for file in files.values()) <= 20e6
 
 
 def test_an_unknown_name_lists_the_known_ones():
@@ -50,7 +46,7 @@ def test_an_unknown_name_lists_the_known_ones():
 @each_model
 def test_the_page_gives_the_command_and_the_scores(name):
     assert f"`{load_model(name).card.command}`" in text_of("pretrained/README.md")
-    assert name in {scored for scored, _ in score_rows(PAGE)}
+    assert re.search(rf"^\|.*[` ]{name}[` ].* \d\d\.\d", PAGE + text_of("docs/comparison.md"), re.M)
 
 
 def test_the_readme_repeats_the_same_scores():
@@ -59,14 +55,20 @@ def test_the_readme_repeats_the_same_scores():
     assert all(cells == published[row][: len(cells)] for row, cells in repeated.items())
 
 
-@each_model
+@each_omniglot_model
 def test_it_labels_the_shipped_drawings(name):
     queries = sorted((DRAWINGS / "queries").iterdir())
     labels = Classifier(name).fit(DRAWINGS / "support").predict(queries)
     assert labels.tolist() == [query.stem for query in queries]
 
 
-@each_model
+@pytest.mark.parametrize("name", CIFAR)
+def test_it_was_trained_on_no_held_out_class_of_cifar_fs(name):
+    seen = {origin.removeprefix("cifar-100/") for origin in load_model(name).card.trained_on}
+    assert len(seen) == 64 and not seen & set(" ".join(HELD_OUT["cifar-fs"].values()).split())
+
+
+@each_omniglot_model
 def test_it_was_trained_on_the_training_characters_alone(name, omniglot_data):
     card = load_model(name).card
     splits = load_splits("omniglot", card.split, data=omniglot_data)
@@ -75,7 +77,11 @@ def test_it_was_trained_on_the_training_characters_alone(name, omniglot_data):
     assert not origins["train"] & (origins["val"] | origins["test"])
 
 
-@pytest.mark.parametrize(("name", "kind"), score_rows(PAGE))
+# Tidying all the test drawings takes a minute or two.
+SCORED = [pytest.param(*x, marks=[pytest.mark.slow] * ("drawings" in x)) for x in score_rows(PAGE)]
+
+
+@pytest.mark.parametrize(("name", "kind"), SCORED)
 def test_a_seeded_sample_agrees_with_the_published_score(name, kind, omniglot_data):
     # The hardest protocol that it has, where a worse model shows most.
     cells = zip(PROTOCOLS.values(), score_rows(PAGE)[name, kind], strict=True)
