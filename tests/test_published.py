@@ -55,7 +55,7 @@ def test_the_readme_repeats_the_same_scores():
     assert all(cells == published[row][: len(cells)] for row, cells in repeated.items())
 
 
-@pytest.mark.parametrize(("name", "shots"), zip(ONE_CELL, (1, 5), strict=True))
+@pytest.mark.parametrize(("name", "shots"), [*zip(ONE_CELL, (1, 5), strict=True)])
 def test_it_scores_well_on_the_tasks_that_it_is_for(name, shots):
     assert evaluate_model(name, dataset="glyphs", n_test=shots, episodes=8)["accuracy"] > 0.9
 
