@@ -210,6 +210,12 @@ class MetricLearner(Learner):
         return features.reshape([*items.shape[:2], *features.shape[1:]])
 
 
+def class_means(features: Tensor, labels: Tensor) -> Tensor:
+    """[..., S, F] and one-hot [..., S, K] -> [..., K, F]"""
+    labels = labels.astype(features.dtype)
+    return paddle.matmul(labels / labels.sum(-2, keepdim=True), features, transpose_x=True)
+
+
 def require_logits(learner: Learner, shape: Sequence[int], queries: int, ways: int) -> None:
     """One task's logits of another shape would pass for answers."""
     if list(shape) != [queries, ways]:

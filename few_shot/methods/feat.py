@@ -9,7 +9,7 @@ from paddle import Tensor, nn
 
 from few_shot.backbones._weights import Affine, Dense
 from few_shot.core.episode import Episode
-from few_shot.core.learner import DistanceLearner, DistanceOptions, State
+from few_shot.core.learner import DistanceLearner, DistanceOptions, State, class_means
 from few_shot.core.recipes import MANY_WAYS, TUNED
 from few_shot.core.registry import register_method
 from few_shot.errors import FewShotError
@@ -47,7 +47,7 @@ class FEAT(DistanceLearner):
         self.output, self.norm = Dense(size, size), Affine(size)
 
     def summarise(self, features: Tensor, labels: Tensor) -> State:
-        return {"prototypes": self._attend(_means(features, labels))}
+        return {"prototypes": self._attend(class_means(features, labels))}
 
     def score(self, state: State, features: Tensor) -> Tensor:
         return self.similarity(features, state["prototypes"])
@@ -61,7 +61,7 @@ class FEAT(DistanceLearner):
             ways = paddle.concat([episode.support_labels.argmax(-1), episode.query_labels], axis=1)
             labels = F.one_hot(ways, logits.shape[-1]).astype(features.dtype)
             own = self._attend(features, (1 - products(labels, labels)) * _APART)
-            closeness = self.similarity(own, _means(own, labels))
+            closeness = self.similarity(own, class_means(own, labels))
             loss = loss + self.options.balance * cross_entropy(closeness, ways)
         return loss, logits
 
@@ -71,8 +71,3 @@ class FEAT(DistanceLearner):
         attention = F.softmax(products(queries, keys) * x.shape[-1] ** -0.5 + mask)
         x = x + products(attention @ values, self.output.weight) + self.output.bias
         return F.layer_norm(x, x.shape[-1], self.norm.weight, self.norm.bias)
-
-
-def _means(features: Tensor, labels: Tensor) -> Tensor:
-    shares = (labels / labels.sum(-2, keepdim=True)).astype(features.dtype)
-    return paddle.matmul(shares, features, transpose_x=True)

@@ -8,7 +8,7 @@ import paddle
 from paddle import Tensor
 
 from few_shot.core import shots
-from few_shot.core.learner import DistanceLearner, DistanceOptions, State
+from few_shot.core.learner import DistanceLearner, DistanceOptions, State, class_means
 from few_shot.core.recipes import MANY_WAYS, TUNED_COSINE
 from few_shot.core.registry import register_method
 from few_shot.ops.tensors import to_tensor
@@ -41,8 +41,7 @@ class ProtoNet(DistanceLearner):
 
     def summarise(self, features: Tensor, labels: Tensor) -> State:
         labels = labels.astype(features.dtype)
-        shares = labels / labels.sum(-2, keepdim=True)
-        means = paddle.matmul(shares, features, transpose_x=True)
+        means = class_means(features, labels)
         if self.training or shots.are_equal(labels):
             return {"prototypes": means}
         return {"prototypes": means, "handicaps": shots.handicaps(features, labels, means)}

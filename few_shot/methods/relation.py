@@ -3,12 +3,11 @@
 import math
 from typing import Any, ClassVar
 
-import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from few_shot.backbones._weights import BatchNormWeights, Dense, Kernel
-from few_shot.core.learner import MetricLearner, State
+from few_shot.core.learner import MetricLearner, State, class_means
 from few_shot.core.recipes import Occasion
 from few_shot.core.registry import register_method
 from few_shot.methods._subspaces import products
@@ -49,8 +48,7 @@ class RelationNet(MetricLearner):
         return super().training_defaults(occasion) | ({} if usual else {"backbone": "conv4-fine"})
 
     def summarise(self, features: Tensor, labels: Tensor) -> State:
-        shares = (labels / labels.sum(-2, keepdim=True)).astype(features.dtype)
-        means = paddle.matmul(shares, features.flatten(-3), transpose_x=True)
+        means = class_means(features.flatten(-3), labels)
         return {"classes": self._half(means.reshape([*means.shape[:-1], *features.shape[-3:]]), 0)}
 
     def score(self, state: State, features: Tensor) -> Tensor:
