@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 from photo_sets import SETS, photos_of
 
+from few_shot.core.features import unit
 from few_shot.predict import Classifier, leave_one_out
-from few_shot.predict.familiarity import unit
 from few_shot.predict.fitted import Fit
 
 SHOTS = 10

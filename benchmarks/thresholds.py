@@ -18,13 +18,13 @@ from unknown import features_of_set
 from few_shot.checkpoints import Model, load_model
 from few_shot.checkpoints.packing import backbone_hash
 from few_shot.checkpoints.published import pretrained_backbones, published_models
+from few_shot.core.features import unit
 from few_shot.datasets import load_splits
 from few_shot.predict.familiarity import (
     Yardstick,
     one_example_levels,
     published_yardsticks,
     sample_vectors,
-    unit,
     yardsticks_file,
 )
 from few_shot.settings import data_path

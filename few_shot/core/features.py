@@ -6,6 +6,7 @@ The "features" of a learner that takes none are the images themselves.
 from collections.abc import Callable, Iterable
 from copy import copy
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import paddle
@@ -75,6 +76,11 @@ def _features(learner: Learner, images: np.ndarray, by: Callable | None = None) 
         return images
     with paddle.no_grad():
         return (by or learner.features_of)(to_tensor(images)).numpy()
+
+
+def unit(x: Any) -> Any:
+    """An array or a tensor [..., F], at unit length."""
+    return x * ((x * x).sum(-1)[..., None] + 1e-20) ** -0.5
 
 
 def probabilities(logits: Tensor) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from few_shot.checkpoints.loading import ModelSource, find_model, load_model
+from few_shot.checkpoints.loading import ModelSource, as_model, find_model, load_model
 from few_shot.checkpoints.model import Model
 from few_shot.core.features import Features
 from few_shot.core.registry import METHODS
@@ -58,7 +58,7 @@ def compare_models(
             raise FewShotError("`heads` needs the models' names or files, and not loaded models.")
         if head:
             return load_model(source, head.method, **head.options)
-        return source if isinstance(source, Model) else load_model(source)
+        return as_model(source)
 
     return compare_loaded(load, models, heads, settings, data, per_episode, verbose)
 

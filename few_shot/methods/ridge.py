@@ -8,6 +8,7 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
+from few_shot.core.features import unit
 from few_shot.core.learner import MetricLearner, State, temperature_option
 from few_shot.core.logistic import principal_coordinates
 from few_shot.core.registry import register_method
@@ -54,7 +55,7 @@ class Ridge(MetricLearner):
             return None
         if new := sorted(set(words) - {"", *self._read}):
             found = self.encoder.embed_texts([f"a photo of {each}." for each in new])
-            self._read.update(zip(new, _unit(found), strict=True))
+            self._read.update(zip(new, unit(found), strict=True))
         blank = np.zeros(self.encoder.text_features, np.float32)
         return np.stack([self._read.get(each, blank) for each in words])
 
@@ -68,21 +69,21 @@ class Ridge(MetricLearner):
             return {"names": state["names"]}
         place = to_tensor(np.eye(len(shown))[shown], names.dtype)
         fit, match = self._fit(features, labels @ place.T, place @ names)
-        sums = _unit(features[:, : names.shape[1]]).T @ labels
+        sums = unit(features[:, : names.shape[1]]).T @ labels
         return state | {
             "centre": fit["centre"],
             "weights": fit["weights"] @ place,
             "text_weights": fit["text_weights"] @ place,
             "bias": fit["bias"] @ place + (1 - state["shown"]) * _NEVER,
-            "likeness": _unit(sums.T).T * LIKENESS,
+            "likeness": unit(sums.T).T * LIKENESS,
             "standing": to_tensor(standing(names.numpy(), match), names.dtype),
         }
 
     def score(self, state: State, features: Tensor) -> Tensor:
-        pooled = _unit(features[..., : self.encoder.text_features or None])
+        pooled = unit(features[..., : self.encoder.text_features or None])
         if "weights" not in state:
             return pooled @ state["names"] * (NAME_SCALE / self.options.temperature)
-        logits = (_unit(features) - state["centre"]) @ state["weights"] + state["bias"]
+        logits = (unit(features) - state["centre"]) @ state["weights"] + state["bias"]
         if "text_weights" in state:
             logits = logits + pooled @ state["text_weights"]
         if "shown" in state:
@@ -96,11 +97,11 @@ class Ridge(MetricLearner):
 
     def _fit(self, features: Tensor, labels: Tensor, names: Tensor | None) -> tuple[State, Any]:
         """The state, and the examples' mean cosine to their own names [...]."""
-        (count, ways), x = labels.shape[-2:], _unit(features)
+        (count, ways), x = labels.shape[-2:], unit(features)
         centre = x.mean(-2, keepdim=True)
         x, targets = x - centre, labels
         if names is not None:
-            pooled, apart = _unit(features[..., : names.shape[-1]]), contrasts(names)
+            pooled, apart = unit(features[..., : names.shape[-1]]), contrasts(names)
             targets = paddle.concat([labels, pooled @ apart], axis=-1)
         bias = targets.mean(-2, keepdim=True)
         targets = targets - bias
@@ -132,11 +133,11 @@ class Ridge(MetricLearner):
         features, shown = features.astype(np.float64), labels.any(0)
         y = labels[:, shown].astype(np.float64)
         count, ways = y.shape
-        fits = _LeftOut(_unit(features), self.options.ridge)
+        fits = _LeftOut(unit(features), self.options.ridge)
         left = fits.residuals(y)
         logits = (y - left / fits.freedom) * _lift(y.sum(0) - y)
         if names is not None:
-            pooled = _unit(features[:, : names.shape[1]])
+            pooled = unit(features[:, : names.shape[1]])
             hinted = pooled @ contrasts(to_tensor(names[shown])).numpy()
             hint_left = fits.residuals(hinted)
             pairs = (y, y), (hinted, y), (hinted, hinted)
@@ -149,8 +150,8 @@ class Ridge(MetricLearner):
         logits *= _scale(fits.variances, count - 1, ways)
         if names is not None and not shown.all():
             sums, cosines = y.T @ pooled, pooled @ names.T
-            mine = (_unit(y @ sums - pooled) * pooled).sum(1, keepdims=True)
-            likeness = np.where(y > 0, mine, pooled @ _unit(sums).T) * LIKENESS
+            mine = (unit(y @ sums - pooled) * pooled).sum(1, keepdims=True)
+            likeness = np.where(y > 0, mine, pooled @ unit(sums).T) * LIKENESS
             claims = np.maximum(
                 cosines[:, shown], likeness + standing(names[shown], match[:, None])
             )
@@ -182,10 +183,6 @@ class _LeftOut:
         explained = self._damping @ ((self._axes.T @ a) * (self._axes.T @ b)).sum(1)
         own = (self.residuals(a) * self.residuals(b) / self.freedom).sum(1)
         return ((a - a.mean(0)) * b).sum() - explained - own
-
-
-def _unit(x: Any) -> Any:
-    return x * ((x * x).sum(-1)[..., None] + 1e-20) ** -0.5
 
 
 def _solve(x: Tensor, targets: Tensor, penalty: Tensor) -> Tensor:

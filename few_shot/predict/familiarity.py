@@ -13,6 +13,7 @@ from few_shot.checkpoints.card import FAMILIARITY_RATES
 from few_shot.checkpoints.model import Model
 from few_shot.checkpoints.published import published_folder
 from few_shot.core import features
+from few_shot.core.features import unit
 from few_shot.core.learner import Learner
 from few_shot.datasets.class_set import ClassSet
 
@@ -69,10 +70,6 @@ def published_yardsticks() -> dict[str, Any]:
 def directions(vectors: Any, centre: Any) -> Any:
     """Of arrays or of tensors."""
     return unit(unit(vectors) - centre)
-
-
-def unit(x: Any) -> Any:
-    return x * ((x * x).sum(1) + 1e-20).reshape([-1, 1]) ** -0.5
 
 
 def as_vectors(learner: Learner, found: Any) -> Any:

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from few_shot.callbacks import Callback, VisualDLLogger
 from few_shot.checkpoints.model import new_model
+from few_shot.core.features import unit
 from few_shot.core.registry import METHODS
 from few_shot.core.runtime import on_gpu
 from few_shot.errors import FewShotError
 from few_shot.eval.trial import Trial
-from few_shot.predict.familiarity import one_example_levels, sample_vectors, unit
+from few_shot.predict.familiarity import one_example_levels, sample_vectors
 from few_shot.storage import write_atomically
 from few_shot.train.callbacks import RunKeeper, RunRestorer, Validation, steering_callbacks
 from few_shot.train.episodes import TrainingEpisodes
