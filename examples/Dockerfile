@@ -1,6 +1,6 @@
 # `few-shot serve` in a container. docs/serve.md has the commands that build and run it.
 FROM python:3.12-slim AS build
-COPY pyproject.toml README.md LICENSE NOTICE config.py prepare_omniglot.py /source/
+COPY pyproject.toml setup.py README.md LICENSE NOTICE config.py prepare_omniglot.py /source/
 COPY few_shot /source/few_shot
 COPY pretrained /source/pretrained
 RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir "/source[cpu,serve,onnx]"
@@ -18,6 +18,6 @@ WORKDIR /data
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --start-period=5m CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health')"]
-# On this host it starts only with FEW_SHOT_TOKEN or --read-only.
+# Without FEW_SHOT_TOKEN it makes a token, and prints it in the container's log.
 ENTRYPOINT ["few-shot", "serve", "--host", "0.0.0.0"]
 CMD ["photos", "--save", "served.classifier"]

@@ -2,14 +2,15 @@
 
 import warnings
 
-from few_shot.core.registry import register_backbone, register_method
-from few_shot.errors import FewShotError
-from few_shot.installation import explain_missing_paddle
+import lazy_loader
 
-__version__ = "0.1.0"
-__all__ = ["FewShotError", "__version__", "register_backbone", "register_method"]
+from few_shot.installation import explain_missing
 
-explain_missing_paddle()
+__version__ = "0.2.0"
+# Each package lists its public names in its stub, and imports them on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+explain_missing("paddle")
 
 # Paddle says this on import, about C++ extensions, which this package never builds.
 warnings.filterwarnings("ignore", message="No ccache found")

@@ -71,6 +71,7 @@ class Parser(argparse.ArgumentParser):
                 if {"-h", "--help"} & set(self.words):
                     self.add_options(f"--{registry.kind} {name}", registry[name].options)
         flags = {word.partition("=")[0] for word in self._flag_words()}
+        self._refuse_repeats(flags)
         unknown = flags.difference(self._option_string_actions) if self._choices else ()
         form: dict[str, Any] = {"nargs": "?", "const": Unparsed("True"), "help": argparse.SUPPRESS}
         own = [
@@ -81,6 +82,18 @@ class Parser(argparse.ArgumentParser):
         values = vars(self.parse_intermixed_args(self.words))
         given = {name: values.pop(name) for name in dict.fromkeys(own)}
         return argparse.Namespace(**values, own=given)
+
+    def _refuse_repeats(self, flags: set[str]) -> None:
+        """A number may override an earlier one. A second set of images would be lost unnoticed."""
+        for flag in flags.intersection(self._option_string_actions):
+            action = self._option_string_actions[flag]
+            is_text = action.type in (None, str, Path) and action.nargs is None
+            if is_text and type(action) is argparse._StoreAction and not action.choices:
+                first, *others = dict.fromkeys(self._values_of(flag) or [""])
+                if others:
+                    raise FewShotError(
+                        f"{flag} takes one value, and has {first} and {others[0]}. Give one."
+                    )
 
     def _flag_words(self) -> list[str]:
         return self.words[: self.words.index("--")] if "--" in self.words else self.words

@@ -9,6 +9,10 @@ class FewShotError(ValueError):
     """Bad input or a missing piece. The message names the cause and the remedy."""
 
 
+class DiskError(FewShotError):
+    """A file cannot be written or read, through no fault of what it holds."""
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

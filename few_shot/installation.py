@@ -3,6 +3,7 @@
 import re
 import sys
 from importlib.util import find_spec
+from typing import NamedTuple
 
 from few_shot.errors import FewShotError
 
@@ -16,28 +17,34 @@ _REMEDY = (
 )
 
 
-class UnusablePaddle(FewShotError, ModuleNotFoundError):
+_MISSING = {
+    # Python's own message would send people to `pip install paddle`, which is another project.
+    "paddle": f"PaddlePaddle is not installed. {_REMEDY}",
+    "torch": 'Parity needs torch. In the few-shot-paddle folder, run: pip install ".[parity]"',
+}
+
+
+class MissingPackage(FewShotError, ModuleNotFoundError):
     pass
 
 
-class _LastFinder:
-    """Python's own message would send people to `pip install paddle`, which is another project."""
+class _LastFinder(NamedTuple):
+    package: str
 
-    @staticmethod
-    def find_spec(name: str, *_: object) -> None:
-        if name == "paddle":
-            raise UnusablePaddle(f"PaddlePaddle is not installed. {_REMEDY}")
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == self.package:
+            raise MissingPackage(_MISSING[name])
 
 
-def explain_missing_paddle() -> None:
-    """If Paddle is missing, have every import of it say what to install."""
-    if "paddle" not in sys.modules and not find_spec("paddle"):
-        sys.meta_path.append(_LastFinder)
+def explain_missing(package: str) -> None:
+    """If it is missing, have every import of it say what to install."""
+    if package not in sys.modules and not find_spec(package):
+        sys.meta_path.append(_LastFinder(package))
 
 
 def require_paddle_version(version: str) -> None:
     # A build from source calls itself 0.0.0.
     if (0, 0) < tuple(map(int, re.findall(r"\d+", version)[:2])) < (3, 3):
-        raise UnusablePaddle(
+        raise MissingPackage(
             f"This needs PaddlePaddle 3.3, and {version} is installed. Uninstall it. {_REMEDY}"
         )

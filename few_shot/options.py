@@ -55,10 +55,6 @@ class Options:
         _check(self)
 
     @classmethod
-    def names(cls) -> list[str]:
-        return names_in(cls)
-
-    @classmethod
     def pick(cls: type[OptionsT], values: Mapping[str, Any]) -> OptionsT:
         return pick(cls, values)
 

@@ -7,9 +7,6 @@ import platformdirs
 
 EPSILON = 1e-8
 
-# The largest camera sensors, with pixel shift, give about 400 million pixels.
-MAX_IMAGE_PIXELS = 500_000_000
-MAX_IMAGE_SIZE = 1024
 MAX_CHANNELS = 2048
 MAX_WAYS = 10_000
 MAX_STEPS = 1000

@@ -132,7 +132,7 @@ def _check_order(learner: Learner, episode: Episode) -> None:
 
 def _check_training(learner: Learner, episode: Episode) -> None:
     set_training(learner, True)
-    if learner.pretrains:
+    if learner.needs_classes:
         episode = episode._replace(classes=paddle.to_tensor([[4, 0, 3]]))
     weights = {name: x for name, x in learner.named_parameters() if not x.stop_gradient}
     generator = paddle.get_rng_state()

@@ -83,3 +83,13 @@ def setup_dirs() -> None:
     for top in ("logs", "models"):
         for method in ("proto_nets", "matching_nets", "maml"):
             mkdir(Path(top, method))
+
+
+@contextmanager
+def own_random_state() -> Iterator[None]:
+    """After the block, Paddle's generator goes on as if nothing had been seeded or drawn in it."""
+    state = paddle.get_rng_state()
+    try:
+        yield
+    finally:
+        paddle.set_rng_state(state)

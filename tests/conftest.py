@@ -27,9 +27,8 @@ def shared():
 @pytest.fixture(autouse=True)
 def own_registries():
     """What a test registers is gone after it."""
-    before = [{part.name: part for part in each.at_hand()} for each in (METHODS, BACKBONES)]
-    yield
-    METHODS._parts, BACKBONES._parts = before
+    with METHODS.temporarily(), BACKBONES.temporarily():
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

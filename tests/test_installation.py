@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
+import zipfile
 
 import paddle
 import pytest
@@ -84,3 +86,17 @@ def test_a_closed_pipe_is_no_traceback(arguments, status):
     done = python(*arguments, stdout=writer)
     os.close(writer)
     assert (done.returncode, done.stderr) == (status, "")
+
+
+def test_the_files_that_the_dockerfile_copies_make_a_whole_wheel(tmp_path):
+    pytest.importorskip("setuptools", "77")
+    for line in re.findall(r"^COPY (?!--)(.*) /source/(\S*)", text_of("examples/Dockerfile"), re.M):
+        for name in line[0].split():
+            copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
+            copy(ROOT / name, tmp_path / (line[1] or name))
+    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)
+    (wheel,) = tmp_path.glob("dist/*.whl")
+    wanted = {"pretrained/drawings.safetensors", "serve/page/index.html", "predict/__init__.pyi"}
+    assert {f"few_shot/{name}" for name in wanted} <= {*zipfile.ZipFile(wheel).namelist()}
+    assert wheel.stat().st_size < 50e6

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from few_shot.__main__ import VERBS, main
-from tests.compatibility.surface import flags_of, public_modules
+from tests.compatibility.surface import flags_of, public_names
 from tests.pages import PAGES, ROOT, code_on, run_python_on, text_of
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -63,7 +63,7 @@ def test_both_readmes_give_the_same_commands_and_figures():
 
 def test_the_api_page_has_every_public_name():
     pytest.importorskip("torch")
-    names = {name for module in public_modules() for name in module.__all__}
+    names = {name.rpartition(".")[2] for name in public_names()}
     assert not names - set(re.findall(r"`(\w+)", prose_of("docs/api.md")))
 
 

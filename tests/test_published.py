@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from benchmarks.published_scores import MODELS, PROTOCOLS
+from benchmarks.published import OMNIGLOT as PROTOCOLS
 from few_shot import FewShotError
 from few_shot.checkpoints import load_model
 from few_shot.checkpoints.published import published_models
@@ -18,7 +18,8 @@ from tests.pages import ROOT, text_of
 PAGE = text_of("docs/results.md")
 ONE_CELL = ["maml-omniglot-20way", "maml-omniglot-5shot"]
 CIFAR = ["cifar-fs-best", "proto-cifar-fs"]
-NAMES = sorted(MODELS + ONE_CELL + CIFAR)
+NAMES = sorted(published_models())
+MODELS = [name for name in NAMES if name not in ONE_CELL + CIFAR]
 DRAWINGS = ROOT / "examples/drawings"
 
 each_model = pytest.mark.parametrize("name", NAMES)

@@ -10,8 +10,8 @@ from paddle import Tensor, nn
 from few_shot.backbones._passes import Chain, LayeredBackbone, Pass
 from few_shot.backbones._transformer import HEAD_WIDTH, Attention, Mlp, Norm, Patches, transform
 from few_shot.core.registry import Published, register_backbone
-from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings
 from few_shot.ops.precision import Products
 from few_shot.ops.tensors import to_tensor
 
@@ -86,12 +86,15 @@ def _published_name(ours: str) -> str:
 _PUBLISHED = Published(
     "facebook/dinov2-small",
     "ed25f3a31f01632728cabb09d1542f84ab7b0056",
-    ImageSettings("photo", 224, 3),
+    ImageSettings.imagenet(224, draft=True),
     heads={"baseline": {"temperature": 0.113}},  # As benchmarks/backbone_accuracy.py chooses it.
     key=_published_name,
     telltale="embeddings.cls_token",
     unused="mask_token$",
     megabytes=88,
+    hashes={
+        "model.safetensors": "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+    },
 )
 
 

@@ -24,8 +24,8 @@ from few_shot.backbones._transformer import (
 from few_shot.backbones._weights import Dense
 from few_shot.core.registry import Published, register_backbone
 from few_shot.core.weights import blank_weights, load_weights, uniform
-from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings
 from few_shot.ops import forward_only, stock
 from few_shot.ops.precision import Products
 from few_shot.storage import read_tensors
@@ -157,6 +157,10 @@ _PUBLISHED = Published(
     telltale="vision_model.head.probe",
     unused="^(text_model|logit_)",
     megabytes=813,
+    hashes={
+        "model.safetensors": "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+        "spiece.model": "1e5036bed065526c3c212dfbe288752391797c4bb1a284aa18c9a0b23fcaf8ec",
+    },
     precision="int8",
 )
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 from few_shot.backbones._passes import Chain, LayeredBackbone
 from few_shot.backbones._residual import MaxPool, Residual, Unit
 from few_shot.core.registry import Published, register_backbone
-from few_shot.datasets.images import ImageSettings
-from few_shot.ops.stock import Window
+from few_shot.images.preparing import ImageSettings
+from few_shot.kernels.planes import Window
 
 
 def _timm_name(ours: str) -> str:
@@ -21,12 +21,15 @@ def _timm_name(ours: str) -> str:
 _PUBLISHED = Published(
     "timm/resnet18.a1_in1k",
     "491b427b45c94c7fb0e78b5474cc919aff584bbf",
-    ImageSettings("photo", 224, 3),
+    ImageSettings.imagenet(224, draft=True),
     heads={"baseline": {"temperature": 0.145}},  # As benchmarks/backbone_accuracy.py chooses it.
     key=_timm_name,
     telltale="layer1.0.conv1.weight",
     unused=r"^fc\.|num_batches_tracked$",
     megabytes=47,
+    hashes={
+        "model.safetensors": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
+    },
 )
 
 

@@ -3,13 +3,14 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from few_shot.checkpoints.migrations import migrated_card
 from few_shot.core.registry import BACKBONES, METHODS, BackboneOptions
-from few_shot.datasets.images import ImageSettings
 from few_shot.datasets.splits import ClassSplit
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings
 from few_shot.options import PRECISIONS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FAMILIARITY_RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.9)
 
 
@@ -29,6 +30,7 @@ class Card:
     precision: str = "float32"  # of a transformer's products in inference, where the CPU has it
     # With one example a class, the familiarity below which lie FAMILIARITY_RATES of known images.
     familiarity: tuple[float, ...] = ()
+    centre: tuple[float, ...] = ()  # the mean direction of features, about which that is measured
 
     def __post_init__(self) -> None:
         method = METHODS[METHODS.name_of(self.method)]
@@ -69,7 +71,7 @@ class Card:
         values = {key: value for key, value in header.items() if key not in ("format", "plugins")}
         _require_registered(header, source)
         try:
-            return cls._parse(values)
+            return cls._parse(migrated_card(values, version))
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             cause = f"no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise FewShotError(
@@ -94,6 +96,7 @@ class Card:
             raise ValueError(f"familiarity must have {len(FAMILIARITY_RATES)} numbers, or none")
         typed = {
             "familiarity": tuple(map(float, levels)),
+            "centre": tuple(map(float, values.get("centre", ()))),
             "options": METHODS.options_for(values["method"], {**values["options"]}),
             "backbone": BackboneOptions(**values["backbone"]),
             "images": ImageSettings(**values["images"]),

@@ -40,6 +40,7 @@ _REFERENCE_VALUES = {
     "temperature": 1,
     "learn_scale": False,
     "views": 1,
+    "neighbours": 0,
     "inductive": False,
     "learn_inner_lr": False,
 }
@@ -81,8 +82,9 @@ def without_bookkeeping(
     return without_lstm_aliases(rest), max(counters.values(), default=None)
 
 
-def write_foreign(path: Path, form: Format, weights: Mapping[str, np.ndarray], card: Card) -> None:
-    tensors = Layout.of_reference(card.method, form.torch).export(weights)
+def write_foreign(path: Path, form: Format, learner: Any, card: Card) -> None:
+    layout = Layout.of_reference(card.method, form.torch).of_layers(learner)
+    tensors = layout.export(learner.weights())
     if form.torch:
         count = card.notes.get(COUNTER)
         counter = np.array(count if type(count) is int and 0 <= count < 2**63 else 0, np.int64)

@@ -10,8 +10,8 @@ import numpy as np
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.layouts import ADDED_WEIGHTS, BLOCK_WEIGHTS, Layout
 from few_shot.core.registry import METHODS, BackboneOptions
-from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings
 from few_shot.options import flag_name, names_in
 
 Shape = tuple[int, ...]

@@ -3,7 +3,8 @@
 import itertools
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,16 @@ class Layout:
     blocks: str = "encoder.{block}.{layer}"
     prefix: str = ""
     paddle_statistics: bool = False
+    linears: frozenset[str] = frozenset({"logits.weight"})
+    torch_statistics: bool = False  # for Paddle's own BatchNorm layers too
+
+    def of_layers(self, learner: Any) -> "Layout":
+        """Also for the layers of Paddle's own that a plug-in has."""
+        from paddle.nn import Linear
+
+        own = (name for name, x in learner.named_sublayers() if isinstance(x, Linear))
+        linears = frozenset(f"{name}.weight" for name in own)
+        return replace(self, linears=linears, torch_statistics=self.torch)
 
     @classmethod
     def of_reference(cls, method: str, torch: bool) -> "Layout":
@@ -58,6 +69,8 @@ class Layout:
 
     def name(self, ours: str) -> str:
         """This layout's name for a Learner's weight."""
+        for theirs, paddles in _PADDLE_STATISTICS.items() if self.torch_statistics else ():
+            ours = re.sub(rf"(?<=\.){paddles}$", theirs, ours)
         if not (match := re.fullmatch(r"encoder\.(\d+)\.(\w+)(\..+)?", ours)):
             return self.prefix + ours
         block, layer, kind = int(match[1]), match[2], (match[3] or "")[1:]
@@ -67,8 +80,8 @@ class Layout:
         return f"{self.prefix}{place}.{kind}".removesuffix(".")
 
     @property
-    def transposed(self) -> tuple[str, ...]:
-        return ("logits.weight",) if self.torch else ()
+    def transposed(self) -> frozenset[str]:
+        return self.linears if self.torch else frozenset()
 
     def export(self, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """A Learner's weights, or their gradients, in this layout."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from few_shot.checkpoints.card import Card
-from few_shot.checkpoints.container import is_classifier_header, opened_classifier_file
+from few_shot.checkpoints.container import is_classifier_file, reading
 from few_shot.checkpoints.foreign import COUNTER, format_to_read, without_bookkeeping
 from few_shot.checkpoints.guessing import infer_card
 from few_shot.checkpoints.layouts import Layout
@@ -73,8 +73,14 @@ def load_model(
     return Model(loaded.learner, card)
 
 
-def as_model(model: ModelSource) -> Model:
-    return model if isinstance(model, Model) else load_model(model)
+def as_model(model: ModelSource, **options: Any) -> Model:
+    if not isinstance(model, Model):
+        return load_model(model, **options)
+    if options:
+        raise FewShotError(
+            f"This model is loaded already. Give {next(iter(options))} to `load_model`."
+        )
+    return model
 
 
 def find_model(model: str | os.PathLike[str]) -> Path | None:
@@ -123,12 +129,12 @@ def _with_new_head(card: Card, method: str, options: dict[str, Any], dtype: str)
 
 
 def _open(path: Path, method: str | None, options: dict[str, Any], dtype: str | None) -> Model:
+    if is_classifier_file(path):
+        return _of_classifier(path, bool(method or options))
     if form := format_to_read(path):
-        tensors, card = form.read(path)
+        tensors, card, version = form.read(path)
     else:
         tensors, header = read_tensors(path)
-        if is_classifier_header(header):
-            return _of_classifier(path, bool(method or options))
         tensors = split_extras(tensors)[0]
         card = None if header is None else Card.from_json(header, path)
         if not card and (name := backbone_with(tensors)):
@@ -141,6 +147,8 @@ def _open(path: Path, method: str | None, options: dict[str, Any], dtype: str | 
     try:
         if card:
             layout = Layout.of_reference(card.method, is_torch) if form else Layout()
+            if form and version >= 3:  # Before, a plug-in's layers were left as Paddle has them.
+                layout = layout.of_layers(new_model(card, None).learner)
             return _carded(card, tensors, layout, method, options, dtype)
         layout = Layout.detect(tensors, is_torch)
         card, assumed = infer_card(tensors, layout, method, options)
@@ -160,8 +168,10 @@ def _open(path: Path, method: str | None, options: dict[str, Any], dtype: str | 
 def _of_classifier(path: Path, changed: bool) -> Model:
     if changed:
         raise FewShotError(f"{path} is a classifier file, whose method is fixed. Give its model.")
-    with opened_classifier_file(path) as (tensors, header):
-        return unpack_model(header["model"], tensors, path)
+    with reading(path) as store:
+        return unpack_model(
+            store.entries("facts", ["model"])["model"], store.arrays("weights"), path
+        )
 
 
 def _carded(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from few_shot.core.registry import METHODS, Part
 from few_shot.core.weights import blank_weights, stored_tensors, unstored_tensors
 from few_shot.errors import FewShotError
 from few_shot.storage import read_tensors, write_tensors
+from few_shot.utils import own_random_state
 
 _EXTRA = "extra/"
 
@@ -50,16 +52,13 @@ def new_model(card: Card, seed: int | None = 0, dtype: str = "float32") -> Model
     A pretrained backbone starts from its published weights. Without a seed, the model is only a
     frame for weights that the caller has, and nothing is fetched.
     """
-    default, generator = paddle.get_default_dtype(), paddle.get_rng_state()
-    try:
+    with own_random_state(), ExitStack() as stack:
+        stack.callback(paddle.set_default_dtype, paddle.get_default_dtype())
         paddle.seed(seed or 0)
         paddle.set_default_dtype(dtype)
         with blank_weights(seed is None):
             backbone = _new_backbone(card)
         learner = _made(METHODS[card.method], backbone, options=card.options)
-    finally:
-        paddle.set_default_dtype(default)
-        paddle.set_rng_state(generator)
     learner.options = card.options if learner.options is None else learner.options
     learner.encoder.shape_of(learner.wants_map)
     if seed is not None and card.backbone.part.published:
@@ -71,7 +70,7 @@ def new_model(card: Card, seed: int | None = 0, dtype: str = "float32") -> Model
 def _new_backbone(card: Card) -> Backbone:
     part, images = card.backbone.part, card.images
     own = part.published.images if part.published else images
-    if (images.style, images.channels) != (own.style, own.channels):
+    if images.scaling != own.scaling:
         raise FewShotError(
             f"{part.title} was pretrained on colour photos, and cannot take {images.channels}-"
             f"channel images in the {images.style} style. Use --backbone conv4 or resnet12."
@@ -141,7 +140,7 @@ def save_model(
     elif extra_tensors:
         raise FewShotError(f"{path} can hold only weights. Use a .safetensors path.")
     else:
-        write_foreign(Path(path), form, model.learner.weights(), model.card)
+        write_foreign(Path(path), form, model.learner, model.card)
 
 
 def require_true_card(model: Model) -> None:

@@ -1,6 +1,8 @@
 """A model inside another file. A published backbone is named there by its hash, and not copied."""
 
 import hashlib
+import secrets
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,14 +10,18 @@ from typing import Any
 import numpy as np
 import safetensors
 
+from few_shot.cache import file_hash
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.model import Model, new_model, require_true_card
 from few_shot.checkpoints.published import (
+    FILE,
     load_published,
     local_pretrained_file,
+    own_copy,
     pretrained_file,
     published_models,
 )
+from few_shot.core.backbone import hash_of
 from few_shot.core.weights import load_weights, stored_tensors
 from few_shot.errors import FewShotError
 from few_shot.storage import read_tensors
@@ -25,12 +31,22 @@ WEIGHTS = "model/"
 
 
 def backbone_hash(model: Model) -> str:
-    """The SHA-256 of the backbone's weights, by sorted name and in float32."""
-    digest = hashlib.sha256()
-    for name, tensor in sorted(stored_tensors(model.learner.encoder).items()):
-        digest.update(name.encode())
-        digest.update(np.ascontiguousarray(tensor.numpy(), "<f4").data)
-    return digest.hexdigest()
+    return hash_of(model.learner.encoder)
+
+
+def code_hash(model: Model) -> list[str]:
+    """Of the files that define its parts from outside, which may change while the names stay."""
+    parts = type(model.learner), model.card.backbone.part.build
+    modules = (sys.modules.get(getattr(part, "__module__", "")) for part in parts)
+    outside = [x for x in modules if not getattr(x, "__name__", "").startswith("few_shot.")]
+    files = [Path(getattr(module, "__file__", None) or "") for module in outside]
+    # A notebook's cell has no file, so nothing of its model is found again.
+    return [file_hash(file) if file.is_file() else secrets.token_hex(8) for file in files]
+
+
+def dtype_of(model: Model) -> str:
+    dtypes = {weight.dtype.name.lower() for weight in model.learner.parameters()}
+    return "float64" if "float64" in dtypes else "float32"
 
 
 def published_name(model: Model) -> str | None:
@@ -57,14 +73,17 @@ def _published_files(card: Card) -> Iterator[tuple[str, Path, Callable[[str], st
         yield part.name, file, part.published.key
 
 
-def describe_model(model: Model, sha256: str) -> dict[str, Any]:
-    """The header's entry for a model whose `backbone_hash` is `sha256`."""
+def describe_model(model: Model) -> dict[str, Any]:
+    """As another file names it."""
     require_true_card(model)
-    dtypes = {weight.dtype.name.lower() for weight in model.learner.parameters()}
+    head = (
+        x for name, x in stored_tensors(model.learner).items() if not name.startswith(_BACKBONE)
+    )
     return {
         "card": model.card.to_json(),
-        "dtype": "float64" if "float64" in dtypes else "float32",
-        "backbone": {"published": published_name(model), "sha256": sha256},
+        "dtype": dtype_of(model),
+        "backbone": {"published": published_name(model), "sha256": backbone_hash(model)},
+        "head": hashlib.sha256(b"".join(each.numpy().tobytes() for each in head)).hexdigest(),
     }
 
 
@@ -98,7 +117,9 @@ def _fetch_backbone(model: Model, name: str, path: Path) -> Path:
     part, encoder = model.card.backbone.part, model.learner.encoder
     try:
         if part.published:
-            load_published(encoder, part, source := pretrained_file(part.name))
+            # The caller checks the weights, so a copy that was saved again will do.
+            source = pretrained_file(part.name, beside=own_copy(part.name, FILE))
+            load_published(encoder, part, source)
         elif name in published_models():
             tensors = read_tensors(source := published_models()[name], f"^(?!{_BACKBONE})")[0]
             load_weights(encoder, tensors, name, "Install it again.", _BACKBONE.__add__)

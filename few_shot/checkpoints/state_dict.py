@@ -16,6 +16,7 @@ _WRAPPERS = ("model", "state_dict", "model_state_dict")
 class StateDict(NamedTuple):
     tensors: dict[str, np.ndarray]  # under the file's own names
     card: Card | None  # only in files that we wrote
+    version: int = 0  # of the card's format
 
 
 def unwrap(content: Any, path: Path, remedy: str) -> Mapping[Any, Any]:
@@ -37,7 +38,7 @@ def checked_state(entries: Mapping[Any, Any], card: Any, path: Path, remedy: str
         header = json.loads(card)
     except (TypeError, ValueError, RecursionError) as error:
         raise damaged(path, error) from error
-    return StateDict(dict(entries), Card.from_json(header, path))
+    return StateDict(dict(entries), Card.from_json(header, path), header["format"])
 
 
 def damaged(path: Path, error: Exception) -> FewShotError:

@@ -1,5 +1,6 @@
 """What every backbone offers."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,8 +9,12 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
+from few_shot.core.weights import stored_tensors
 from few_shot.errors import FewShotError
 from few_shot.ops.stock import Moments, Statistics
+from few_shot.ops.tensors import as_array
+
+_SAMPLED = 1 << 16  # Of a smaller tensor, every value is in the sample.
 
 
 class Outcome(NamedTuple):
@@ -26,6 +31,7 @@ class Backbone(nn.Sequential):
     num_features: int
     map_shape: Any = None  # (C, h, w), for images of the size that it was made for, if it has a map
     frozen = False
+    known_hash: tuple[str, str] | None = None  # a sample of the weights, and the hash of all
     text_features = 0  # how many of the first features `embed_texts` can be compared with
     published_file: Callable[[str], Path]  # finds a file of a pretrained backbone's repository
 
@@ -40,6 +46,12 @@ class Backbone(nn.Sequential):
     def feature_map(self, images: Tensor) -> Tensor:
         """[N,C,H,W] -> the last map [N, *map_shape]."""
         raise NotImplementedError
+
+    def vectors_and_maps(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """What `forward` and `feature_map` give, from one pass."""
+        channels, *_ = self.shape_of(as_map=True)
+        maps = self.feature_map(images)
+        return maps.mean([2, 3]) if channels == self.num_features else maps.flatten(1), maps
 
     def block_outputs(self, images: Tensor) -> list[Tensor]:
         """Each block's output, leaving the running statistics alone."""
@@ -93,6 +105,27 @@ class Backbone(nn.Sequential):
 
     def _run_task(self, images: Tensor, weights: Sequence[Tensor], given: Statistics) -> Outcome:
         raise NotImplementedError
+
+
+def hash_of(backbone: Backbone) -> str:
+    """The SHA-256 of its weights, by sorted name and in float32."""
+    sample = sample_of(backbone)
+    if not (backbone.known_hash and backbone.known_hash[0] == sample):
+        digest = hashlib.sha256()
+        for name, tensor in sorted(stored_tensors(backbone).items()):
+            digest.update(name.encode())
+            digest.update(np.ascontiguousarray(tensor.numpy(), "<f4").data)
+        backbone.known_hash = sample, digest.hexdigest()
+    return backbone.known_hash[1]
+
+
+def sample_of(backbone: Backbone) -> str:
+    """It changes when the weights are trained or replaced, which Paddle keeps no count of."""
+    digest = hashlib.sha256()
+    for tensor in stored_tensors(backbone).values():
+        values = (as_array(tensor) if tensor.place.is_cpu_place() else tensor.numpy()).ravel()
+        digest.update(values[: None if values.size < _SAMPLED else 256].tobytes())
+    return digest.hexdigest()
 
 
 def _each_task(tensor: Tensor) -> list[Tensor]:

@@ -3,6 +3,7 @@
 The "features" of a learner that takes none are the images themselves.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from copy import copy
 from itertools import islice
@@ -41,6 +42,32 @@ def extract(
             batch = np.stack([first, *islice(rest, batch_size(first.shape[-1]) - 1)])
             batches.append(_features(learner, batch, by))
     return np.concatenate(batches)
+
+
+def extract_with_patches(learner: Learner, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Images [N,C,H,W] -> features [N, ...], and the backbone's patches [N,h,w,D]."""
+    with evaluating(learner):
+        vectors, maps = (x.numpy() for x in learner.encoder.vectors_and_maps(to_tensor(images)))
+    found = maps if learner.wants_map else vectors
+    found = found if learner.embeds_plainly and learner.takes_features else extract(learner, images)
+    return found, np.ascontiguousarray(maps.transpose(0, 2, 3, 1))
+
+
+def as_vectors(learner: Learner, found: Any) -> Any:
+    """The features [N, ...] of a learner that takes some, as arrays or tensors -> [N,F]."""
+    if found.ndim == 2:
+        return found
+    size = math.prod(found.shape[1:])
+    if found.ndim == 4 and learner.encoder.num_features == found.shape[1] != size:
+        return found.mean((2, 3))
+    return found.reshape([-1, size])
+
+
+def vectors_of(learner: Learner, found: np.ndarray) -> np.ndarray:
+    """What `extract` gave -> [N,F]."""
+    if learner.takes_features:
+        return as_vectors(learner, found)
+    return as_vectors(learner, extract(learner, found, learner.embed))
 
 
 def adapt(

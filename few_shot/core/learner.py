@@ -43,8 +43,10 @@ class Learner(nn.Layer):
     adapts_in_graph = False
     # Whether `train` takes it. Otherwise it is only a head for a trained backbone.
     trainable = True
-    # Whether `loss` is that of an ordinary classifier, which needs `Episode.classes`.
-    pretrains = False
+    # Whether `loss` needs `Episode.classes`, each way's number among the training classes.
+    needs_classes = False
+    # Past so many examples, a classifier keeps a `running_fit`. 0 if the head has none.
+    running_from = 0
     # Whether it has the `loss_in_turns` of `--take-turns`.
     takes_turns = False
     # The share of the learning rate that a backbone gets if it was trained before.
@@ -62,6 +64,10 @@ class Learner(nn.Layer):
             cls.trains_on_features = False
         if "classes_apart" not in own and own & {"summarise", "score", "adapt", "classify"}:
             cls.classes_apart = False
+        if "running_from" not in own and own & {"summarise", "adapt"}:
+            cls.running_from = 0
+        if "takes_turns" not in own and own & {"loss", "forward", "adapt", "classify"}:
+            cls.takes_turns = False  # Taking turns would pass over them.
         if hasattr(cls, "refine"):
             cls.transductive, cls.takes_turns = True, False
 
@@ -81,6 +87,11 @@ class Learner(nn.Layer):
         return hasattr(self, "refine") or (bool(self.transductive) and not plain)
 
     @property
+    def embeds_plainly(self) -> bool:
+        """Whether its features are the backbone's own."""
+        return (type(self).embed, type(self).features_of) == (Learner.embed, Learner.features_of)
+
+    @property
     def reads_names(self) -> bool:
         """Whether `summarise` also takes what `embed_names` gives, and classes of no examples."""
         return False
@@ -88,6 +99,15 @@ class Learner(nn.Layer):
     def embed_names(self, classes: Sequence[Any]) -> np.ndarray | None:
         """The classes' labels -> [K,D], with zeros for one that says nothing; or None for all."""
         return None
+
+    def running_fit(self, sample: np.ndarray) -> Any:
+        """A fit that an edit updates, for features like `sample` [N,F]. It has no examples yet.
+
+        `add(features, classes, sign)` adds examples, or with -1 takes them out again.
+        `state(classes, shown, names)` is what `summarise` would give, where `shown` [K] says which
+        of the classes have examples.
+        """
+        raise NotImplementedError
 
     def leave_one_out(
         self, features: np.ndarray, labels: np.ndarray, names: np.ndarray | None = None
@@ -112,6 +132,13 @@ class Learner(nn.Layer):
             ]
         )
 
+    def forward_alone(self, episode: Episode) -> Tensor:
+        """As `forward`, but with `predict`'s answers: no query's depends on the others."""
+        is_embedded = isinstance(episode, FeatureEpisode)
+        learn, answer = (self.summarise, self.score) if is_embedded else (self.adapt, self.classify)
+        tasks = zip(*(x.unbind() for x in episode[:3]), strict=True)
+        return paddle.stack([answer(learn(x, labels), query) for x, labels, query in tasks])
+
     def embed(self, images: Tensor) -> Tensor:
         """Images [N,C,H,W] -> vectors [N,F]."""
         return self.encoder(images)
@@ -135,7 +162,8 @@ class Learner(nn.Layer):
 
     @classmethod
     def training_defaults(cls, occasion: Occasion) -> dict[str, Any]:
-        return occasion.suited(cls.recipes.get(occasion.recipe, {}))
+        values = occasion.suited(cls.recipes.get(occasion.recipe, {}))
+        return values if cls.takes_turns else values | {"take_turns": False}
 
     @classmethod
     def sized_for(cls, options: Any, classes: int) -> Any:
@@ -200,6 +228,12 @@ class MetricLearner(Learner):
             support, query = self.embed_episode(episode).split([support.shape[1], -1], axis=1)
         state = self.summarise(support, episode.support_labels.astype(support.dtype))
         return self.score(self._refined(state, query), query)
+
+    def forward_alone(self, episode: Episode) -> Tensor:
+        if not isinstance(episode, FeatureEpisode):
+            return super().forward_alone(episode)
+        labels = episode.support_labels.astype(episode.support.dtype)
+        return self.score(self.summarise(episode.support, labels), episode.query)
 
     def embed_episode(self, episode: Episode) -> Tensor:
         """[T, S+Q, ...], in one batch, so that support and queries share their batch statistics."""

@@ -1,6 +1,6 @@
 """The answers that examples get from the other examples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,16 +23,15 @@ class Task(NamedTuple):
     labels: np.ndarray  # one-hot [S,K]
     names: np.ndarray | None = None
 
-    def at_once(self, scored: Sequence[int], state: State) -> np.ndarray | None:
-        """Probabilities [len(scored), K], if the head can do without a whole fit for each.
-
-        `state` is that of all the examples.
-        """
+    def at_once(
+        self, scored: Sequence[int], state_of_all: Callable[[], State]
+    ) -> np.ndarray | None:
+        """Probabilities [len(scored), K], if the head can do without a whole fit for each."""
         if (logits := self.learner.leave_one_out(self.found, self.labels, self.names)) is not None:
             return features.probabilities(to_tensor(logits[list(scored)]))
         if not (self.learner.classes_apart and self.learner.takes_features):
             return None
-        columns, rows = self.labels.argmax(1), []
+        columns, rows, state = self.labels.argmax(1), [], state_of_all()
         for start in range(0, len(scored), _QUERIES_A_BATCH):
             batch = list(scored[start : start + _QUERIES_A_BATCH])
             with evaluating(self.learner):

@@ -14,8 +14,9 @@ from paddle.nn.layer.norm import _BatchNormBase
 
 from few_shot.core.backbone import Backbone, Outcome
 from few_shot.errors import FewShotError
+from few_shot.kernels.planes import Window
 from few_shot.ops import stock
-from few_shot.ops.stock import Moments, Statistics, Window
+from few_shot.ops.stock import Moments, Statistics
 from few_shot.utils import evaluating, set_training
 
 _STANDING_IN = threading.RLock()  # A layer holds one set of weights at a time.

@@ -6,6 +6,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -15,7 +16,7 @@ from few_shot.errors import FewShotError
 from few_shot.options import KINDS, Options, flag_name, names_in, option, pick
 
 if TYPE_CHECKING:
-    from few_shot.datasets.images import ImageSettings
+    from few_shot.images.preparing import ImageSettings
 
 BuildT = TypeVar("BuildT", bound=Callable[..., Any])
 
@@ -36,6 +37,7 @@ class Published(NamedTuple):
     telltale: str  # a key that no other backbone's file has
     unused: str  # a pattern of the keys that the backbone leaves out
     megabytes: int  # of the download
+    hashes: Mapping[str, str]  # the SHA-256 of each file
     precision: str = "float32"  # of the MODEL of that name
 
 
@@ -117,6 +119,19 @@ class Registry(Mapping[str, Part]):
         """Without those installed parts that nobody has named."""
         return [self[name] for name in dict.fromkeys([*self._built_in, *self._parts])]
 
+    def put(self, part: Part) -> None:
+        """In place of any of its name."""
+        self._parts[part.name] = part
+
+    @contextmanager
+    def temporarily(self) -> Iterator[None]:
+        """What is registered inside the block is gone after it."""
+        before = {part.name: part for part in self.at_hand()}
+        try:
+            yield
+        finally:
+            self._parts = before
+
     def part_of(self, build: object) -> Part | None:
         return next((part for part in self._parts.values() if part.build is build), None)
 
@@ -175,7 +190,7 @@ class Registry(Mapping[str, Part]):
             # Its own file may register a name again, as when a notebook's cell is run twice.
             if (owner := taken or self._parts.get(name, part).source) != part.source:
                 raise FewShotError(f"The {self.kind} {name} exists in {owner}. Use another name.")
-            self._parts[name] = part
+            self.put(part)
             return build
 
         return add
@@ -227,34 +242,33 @@ def register_backbone(
     return BACKBONES.adding(name, options, title=title or name, **limits)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class BackboneOptions(Options):
-    """A backbone's name and options. Conv4's are fields, and any other backbone's are in `own`."""
+    """A backbone's name, and its `own` options, which are also its keywords and attributes."""
 
     backbone: str = "conv4"
-    width: int = field(default=64, metadata={"flag": False})
-    norm: str = field(default="batch", metadata={"flag": False})
     freeze: bool = option(False, "keep the backbone's weights and statistics as they are")
     own: dict = field(default_factory=dict, hash=False, metadata={"flag": False})
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "backbone", name := BACKBONES.name_of(self.backbone))
-        conv4s = {each: getattr(self, each) for each in ("width", "norm")}
-        changed = {each: x for each, x in conv4s.items() if x != getattr(BackboneOptions, each)}
-        own = asdict(BACKBONES.options_for(name, {**self.own, **changed}))
-        fields = (
-            {**own, "own": {}} if name == "conv4" else {"width": 64, "norm": "batch", "own": own}
-        )
-        vars(self).update(fields)
-        super().__post_init__()
+    def __init__(
+        self,
+        backbone: Any = "conv4",
+        *,
+        freeze: bool = False,
+        own: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        name = BACKBONES.name_of(backbone)
+        chosen = asdict(BACKBONES.options_for(name, {**(own or {}), **options}))
+        vars(self).update(chosen, backbone=name, freeze=freeze, own=chosen)
+        self.__post_init__()
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> "BackboneOptions":
         """From a flat mapping, such as `values` gives."""
         part = BACKBONES[BACKBONES.name_of(values.get("backbone", cls.backbone))]
-        own = {name: values[name] for name in names_in(part.options) if name in values}
-        fields = {name: values[name] for name in ("width", "norm", "freeze") if name in values}
-        return cls(part.name, **{n: x for n, x in fields.items() if n not in own}, own=own)
+        names = ["freeze", *names_in(part.options)]
+        return cls(part.name, **{name: values[name] for name in names if name in values})
 
     def activations(self, side: int) -> float:
         """About how many values one image makes, or 0 if the backbone does not say."""
@@ -262,7 +276,7 @@ class BackboneOptions(Options):
         return side**2 * (each(self.chosen) if callable(each) else each)
 
     def values(self) -> dict[str, Any]:
-        return {name: x for name, x in asdict(self).items() if name != "own"} | self.own
+        return {"backbone": self.backbone, "freeze": self.freeze} | self.own
 
     @property
     def part(self) -> Part:
@@ -270,5 +284,5 @@ class BackboneOptions(Options):
 
     @property
     def chosen(self) -> Any:
-        """The backbone's own options."""
-        return pick(self.part.options, self.values())
+        """`own`, as the backbone's dataclass."""
+        return pick(self.part.options, self.own)

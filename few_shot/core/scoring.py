@@ -27,6 +27,7 @@ class Scores:
     query_losses: np.ndarray
     accuracies: np.ndarray
     losses: np.ndarray
+    alone: "Scores | None" = None  # of a transductive method, with each query on its own
 
 
 def score_episodes(
@@ -36,17 +37,19 @@ def score_episodes(
     progress: bool = False,
     calibrate: bool = False,
     ways: np.ndarray | None = None,
+    alone: bool = False,
 ) -> Scores:
     """Score `episodes` [E, k*(n+q)], which are indices of images as `EpisodeDrawer` gives them.
 
     `calibrate` first lets the learner tune its confidence on them. `ways` [E, k*q] gives the
-    queries' classes, where those are not q of each in turn.
+    queries' classes, where those are not q of each in turn. With `alone`, a transductive method
+    answers as in `predict`.
     """
     learner, in_turn = features.learner, np.repeat(np.arange(shape.k), shape.q)
     labels = np.broadcast_to(in_turn, (len(episodes), len(in_turn))) if ways is None else ways
     predictions, losses, done = [], [], 0
     with evaluating(learner):
-        batches = _logits(features, episodes, shape, progress)
+        batches = _logits(features, episodes, shape, progress, alone)
         for batch in learner.calibrate(batches, in_turn) if calibrate else batches:
             logits = batch.numpy()
             require_logits(learner, logits.shape[1:], len(in_turn), shape.k)
@@ -59,7 +62,7 @@ def score_episodes(
 
 
 def _logits(
-    features: Features, episodes: np.ndarray, shape: EpisodeShape, progress: bool
+    features: Features, episodes: np.ndarray, shape: EpisodeShape, progress: bool, alone: bool
 ) -> Iterator[Tensor]:
     """Batches [T,Q,K]."""
     learner: Any = features.learner
@@ -75,7 +78,7 @@ def _logits(
         for indices in np.split(episodes, range(0, len(episodes), max(tasks, 1))[1:]):
             episode = features.episode(indices, shape)
             if names is None:
-                yield learner(episode)
+                yield learner.forward_alone(episode) if alone else learner(episode)
             else:
                 ways = np.searchsorted(ends, indices[:, : shape.k * shape.n : shape.n], "right")
                 named = to_tensor(names[ways], episode.query.dtype)

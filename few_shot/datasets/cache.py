@@ -5,6 +5,8 @@ import json
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,17 +15,16 @@ from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
 from few_shot.datasets.class_set import ClassSet, fits_in_memory, new_pixels
-from few_shot.datasets.decoding import read_each
-from few_shot.datasets.files import DataFile, file_stamps
-from few_shot.datasets.images import CropWatch, ImageSettings, prepare_pixels
 from few_shot.errors import FewShotError
-from few_shot.settings import cache_path
-from few_shot.storage import atomic_path
+from few_shot.images.decoding import read_each
+from few_shot.images.preparing import ImageSettings, prepare_pixels
+from few_shot.images.sources import DataFile, file_stamps
+from few_shot.storage import atomic_path, private_cache
 
 log = logging.getLogger(__name__)
 
 # Raise this when the same files and settings come to give other pixels.
-_VERSION = 2
+_VERSION = 3
 
 Item = TypeVar("Item")
 
@@ -48,24 +49,15 @@ def read_class_files(
     label: str, files_by_class: Mapping[str, Sequence[Path | DataFile]], settings: ImageSettings
 ) -> ClassSet:
     """Image files as classes, through the cache, where `label` starts the file's name."""
-    watch = CropWatch()
-
-    def pixels_of(file: Path | DataFile) -> np.ndarray:
-        return prepare_pixels(file, settings, watch=watch)
-
     stamps = [
         (name, [file_stamps([file]) if isinstance(file, Path) else file.stamp() for file in files])
         for name, files in files_by_class.items()
     ]
-    classes = cached_classes(
-        label,
-        stamps,
-        settings,
-        lambda: read_classes(f"Reading {label}", files_by_class, settings, pixels_of),
+    pixels_of = partial(prepare_pixels, settings=settings)
+    title = f"Reading {label}"
+    return cached_classes(
+        label, stamps, settings, lambda: read_classes(title, files_by_class, settings, pixels_of)
     )
-    # What decoding warns of, such as unused bits, is as true of a later start.
-    pixels_of(next(file for files in files_by_class.values() for file in files))
-    return classes
 
 
 def cached_classes(
@@ -76,8 +68,8 @@ def cached_classes(
     `source` is any JSON value that changes whenever the images do. There is no lock: commands that
     fill the cache at once write the same content, and each puts it in place in one step.
     """
-    key = hashlib.sha256(json.dumps([_VERSION, source, settings.to_json()]).encode()).hexdigest()
-    file = cache_path() / "datasets" / f"{label}-{settings.size}-{key[:16]}.safetensors"
+    key = hashlib.sha256(json.dumps([_VERSION, source, asdict(settings)]).encode()).hexdigest()
+    file = private_cache("datasets") / f"{label}-{settings.size}-{key[:16]}.safetensors"
     try:
         return _read(file, settings)
     except (FileNotFoundError, NotADirectoryError):
@@ -118,6 +110,6 @@ def _write(file: Path, classes: ClassSet) -> None:
     header = json.dumps(
         {"__metadata__": metadata, "pixels": tensor}, separators=(",", ":")
     ).encode()
-    with atomic_path(file) as partial, partial.open("wb") as stream:
+    with atomic_path(file, private=True) as written, written.open("wb") as stream:
         stream.write(len(header).to_bytes(8, "little") + header)
         stream.write(pixels.data)

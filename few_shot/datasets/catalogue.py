@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from few_shot.datasets import cifar
-from few_shot.datasets.images import ImageSettings
 from few_shot.datasets.mini_imagenet import mini_imagenet_splits
 from few_shot.datasets.omniglot import omniglot_splits
 from few_shot.datasets.own_data import own_splits
 from few_shot.datasets.splits import UNSPLIT, ClassSplit, SplitChoice, Splits
 from few_shot.datasets.strokes import glyph_splits
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings
 from few_shot.settings import data_path
 
-_PHOTOS = ImageSettings("photo", 84, 3)
+_PHOTOS = ImageSettings.imagenet(84)
 
 
 class Source(NamedTuple):

@@ -10,13 +10,13 @@ import numpy as np
 
 from few_shot.datasets.cache import cached_classes, read_classes
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.files import file_stamps
-from few_shot.datasets.images import ImageSettings, prepare_pixels
 from few_shot.datasets.splits import Splits
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings, prepare_pixels
+from few_shot.images.sources import file_stamps
 
 ARCHIVE = "cifar-100-binary.tar.gz"
-SETTINGS = ImageSettings("photo", 32, 3)
+SETTINGS = ImageSettings.imagenet(32)
 
 _FOLDER = "cifar-100-binary"
 _FILES = ("train.bin", "test.bin", "fine_label_names.txt")

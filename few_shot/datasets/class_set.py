@@ -6,14 +6,14 @@ import math
 import shutil
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from few_shot import settings as limits
-from few_shot.datasets.images import ImageSettings, normalise
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings, normalise
 
 ANGLES = (0, 90, 180, 270)
 
@@ -109,7 +109,13 @@ class ClassSet:
 
     def fingerprint(self) -> str:
         """A short hash that changes with any pixel, name, count or setting."""
-        description = json.dumps([self.names, self.counts.tolist(), self.settings.to_json()])
+        # Run folders store it, so the settings that count must stay these.
+        given = asdict(self.settings)
+        counted = {name: given[name] for name in ("style", "size", "channels")}
+        counted |= {
+            x: given[x] for x in ("bit_depth", "draft", "tidy") if given[x] not in (None, 16, False)
+        }
+        description = json.dumps([self.names, self.counts.tolist(), counted])
         digest = hashlib.sha256(description.encode())
         digest.update(np.ascontiguousarray(self.pixels).data)
         return digest.hexdigest()[:16]

@@ -1,36 +1,30 @@
 """Finding the images in a folder or a zip, among whatever else people and systems leave there."""
 
-import hashlib
-import importlib.util
 import logging
-import lzma
 import os
+import re
 import unicodedata
 import zipfile
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path, PurePath, PurePosixPath
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from few_shot.errors import FewShotError, some_of
+from few_shot.images.sources import ZIP_ERRORS, DataFile, Steps
 
 log = logging.getLogger(__name__)
 
-# The way from a data set's top to a file or folder.
-Steps = tuple[str, ...]
-
-_HEIC_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
 IMAGE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
     | {".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".jp2", ".j2k", ".jpf", ".jpx", ".tga"}
-    | (_HEIC_SUFFIXES if importlib.util.find_spec("pillow_heif") else set())
+    | {".heic", ".heif", ".hif"}
 )
 # What comes with images, and is surely none. Any other file that is passed over is counted.
 _COMPANION_SUFFIXES = frozenset(
     {".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".md", ".html", ".xlsx"}
+    | {".classifier", ".npz"}
     | {".db", ".ini", ".xmp", ".aae", ".py", ".ipynb", ".log"}
 )
 _COMPANION_NAMES = frozenset({"readme", "license", "licence", "notice", "icon\r"})
@@ -41,59 +35,7 @@ _SYSTEM_FOLDERS = frozenset(
 )
 
 _UTF8_FLAG = 0x800
-_SAMPLE_BYTES = 1 << 20
-# zipfile raises RuntimeError for a member that is encrypted or oddly compressed.
-_ZIP_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 ENCODING_REMEDY = "give the encoding, such as --encoding gbk for Chinese Windows"
-
-
-@dataclass(frozen=True, order=True)
-class DataFile:
-    """A file or folder, on disk or in a zip. Nothing is unpacked: a member's `path` is a name."""
-
-    steps: Steps
-    path: Path
-    member: tuple[zipfile.ZipFile, zipfile.ZipInfo] | None = field(
-        default=None, compare=False, repr=False
-    )
-
-    def __str__(self) -> str:
-        return str(self.path)
-
-    @property
-    def name(self) -> str:
-        """Its path within the data set, which is the same on every system."""
-        return "/".join(self.steps)
-
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        try:
-            with self.member[0].open(self.member[1]) if self.member else self.path.open("rb") as f:
-                yield f
-        except _ZIP_ERRORS as error:
-            raise FewShotError(
-                f"Cannot read {self}: {getattr(error, 'strerror', None) or error}. Restore the "
-                "file or remove it; if it is in a zip with a password, unpack that first."
-            ) from error
-
-    def stamp(self) -> object:
-        """A JSON value that changes when the file does, found without reading it."""
-        if self.member:
-            return self.steps, self.member[1].file_size, self.member[1].CRC
-        return file_stamps([self.path])
-
-    def digest(self) -> str:
-        """The SHA-256 of the file's content."""
-        digest = hashlib.sha256()
-        with self.open() as file:
-            while block := file.read(_SAMPLE_BYTES):
-                digest.update(block)
-        return digest.hexdigest()
-
-    def mark(self) -> str:
-        """A short hash of the file's start, whatever it is called and wherever it lies."""
-        with self.open() as file:
-            return hashlib.sha256(file.read(_SAMPLE_BYTES)).hexdigest()[:12]
 
 
 class Listing(NamedTuple):
@@ -153,8 +95,6 @@ def warn_passed_over(files: Iterable[PurePath]) -> None:
     if not others:
         return
     remedy = "If they are images, convert them to PNG or JPEG, or add their format's extension."
-    if any(file.suffix.lower() in _HEIC_SUFFIXES for file in others):
-        remedy += ' To read HEIC, run in the few-shot-paddle folder: pip install ".[heic]"'
     log.warning(
         "Passing over %d file(s): %s. %s", len(others), some_of([*map(str, others)], 3), remedy
     )
@@ -172,17 +112,6 @@ def is_image_name(member: PurePath) -> bool:
 def as_steps(names: Iterable[str]) -> Steps:
     """macOS stores accents apart from their letters, and other systems do not."""
     return tuple(unicodedata.normalize("NFC", name) for name in names)
-
-
-def file_stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
-    """A JSON value that notices changed files without reading them."""
-    try:
-        stats = ((file, file.stat()) for file in files)
-        return [(str(file.absolute()), stat.st_size, stat.st_mtime_ns) for file, stat in stats]
-    except OSError as error:
-        raise FewShotError(
-            f"Cannot read {error.filename}: {error.strerror}. Restore the file, or remove it."
-        ) from error
 
 
 def _is_clutter(name: str) -> bool:
@@ -227,14 +156,14 @@ def _list_zip(path: Path, encoding: str | None) -> Listing:
     """The archive stays open for as long as one of its files is held."""
     try:
         archive = zipfile.ZipFile(path)
-    except (*_ZIP_ERRORS, UnicodeError) as error:
+    except (*ZIP_ERRORS, UnicodeError) as error:
         raise FewShotError(
             f"Cannot open {path} as a zip: {error}. Give a folder, a whole zip file, or a table "
             "of labels as .csv, .tsv, .txt or .json. Unpack any other kind of archive first."
         ) from error
     files, folders = {}, set()
-    for name, entry in zip(_true_names(path, archive, encoding), archive.infolist(), strict=True):
-        name = name.replace("\\", "/")  # As some Windows tools write them.
+    for entry in archive.infolist():
+        name = _true_name(path, entry, encoding).replace("\\", "/")  # As Windows tools write it.
         parts = PurePosixPath(name.lstrip("/")).parts
         if not any(map(_is_clutter, parts)):
             is_folder = name.endswith("/")
@@ -247,26 +176,26 @@ def _list_zip(path: Path, encoding: str | None) -> Listing:
     )
 
 
-def _true_names(path: Path, archive: zipfile.ZipFile, encoding: str | None) -> list[str]:
+def _true_name(path: Path, entry: zipfile.ZipInfo, encoding: str | None) -> str:
     """Where a zip names no encoding, macOS means UTF-8, and Windows that of its own language."""
-    entries = archive.infolist()
+    if entry.flag_bits & _UTF8_FLAG:
+        return entry.orig_filename
+    raw, extra = entry.orig_filename.encode("cp437"), entry.extra
+    # Info-ZIP's Unicode path: a tag, a size, a version, the CRC of the other name, and UTF-8.
+    mark = re.search(b"up(..)\1" + re.escape(zlib.crc32(raw).to_bytes(4, "little")), extra, re.S)
+    if mark:
+        size = int.from_bytes(mark[1], "little")
+        raw, encoding = extra[mark.end() : mark.start() + 4 + size], "utf-8"
     try:
-        return [
-            entry.orig_filename
-            if entry.flag_bits & _UTF8_FLAG
-            else entry.orig_filename.encode("cp437").decode(encoding or "utf-8")
-            for entry in entries
-        ]
+        return raw.decode(encoding or "utf-8")
     except UnicodeError as error:
         if encoding:
             raise FewShotError(
                 f"The names in {path} are not in {encoding}. Give another --encoding, or none."
             ) from error
-    names = [entry.orig_filename for entry in entries]
-    log.warning(
-        "%s does not say how its names are encoded, so one is read as %r. If that is wrong, %s.",
-        path,
-        next(name for name in names if not name.isascii()),
-        ENCODING_REMEDY,
-    )
-    return names
+        if not raw.replace(b"\\", b"/").rpartition(b"/")[0].isascii():
+            raise FewShotError(
+                f"{path} does not say how its folders' names are encoded. To read it, "
+                f"{ENCODING_REMEDY}, or cp850 for Western."
+            ) from error
+    return entry.orig_filename  # Only a file's own name is garbled.

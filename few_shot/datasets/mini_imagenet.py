@@ -1,14 +1,16 @@
-"""miniImageNet, from one folder of images with three CSV files, or from the reference's tree."""
+"""miniImageNet: a folder for each part, images with three CSV files, or the reference's tree."""
 
+import hashlib
 from pathlib import Path
 
 from few_shot.datasets.cache import read_class_files
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.files import DataFile, list_folders, list_images
-from few_shot.datasets.images import ImageSettings
+from few_shot.datasets.files import list_folders, list_images
+from few_shot.datasets.readers.tables import read_table
 from few_shot.datasets.splits import PARTS, Splits, shuffled
-from few_shot.datasets.tables import read_table
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings
+from few_shot.images.sources import DataFile
 
 Classes = dict[str, list[Path]]
 
@@ -19,7 +21,7 @@ _VALIDATION_SEED = 0
 
 def mini_imagenet_splits(split: str, settings: ImageSettings, data: Path) -> Splits:
     root = data / "miniImageNet"
-    parts = _parts_from_tables(root) if _has_tables(root) else _parts_from_tree(root)
+    parts = _papers_parts(root) or _parts_from_tree(root)
 
     def read_part(part: str) -> ClassSet:
         return read_class_files(f"miniImageNet-{part}", parts[part], settings)
@@ -35,15 +37,23 @@ def mini_imagenet_splits(split: str, settings: ImageSettings, data: Path) -> Spl
 def class_files(data: Path, subset: str) -> Classes:
     """The images of each class in "background" or "evaluation"."""
     root = data / "miniImageNet"
-    if not _has_tables(root):
-        return _tree_classes(root, subset)
-    parts = _parts_from_tables(root)
+    if not (parts := _papers_parts(root)):
+        return _classes_in(root / f"images_{subset}")
     classes = parts["test"] if subset == "evaluation" else parts["train"] | parts["val"]
     return dict(sorted(classes.items()))
 
 
+def _papers_parts(root: Path) -> dict[str, Classes] | None:
+    """These forms come before the tree, which lacks the papers' validation classes."""
+    if _has_tables(root):
+        return _parts_from_tables(root)
+    if not any((root / part).is_dir() for part in PARTS):
+        return None
+    parts = _apart({part: root / part for part in PARTS})
+    return parts | {"train": _without_held_out(parts)}
+
+
 def _has_tables(root: Path) -> bool:
-    """They come before a tree, since only they hold the papers' validation classes."""
     return (root / "images").is_dir() and any((root / f"{part}.csv").exists() for part in PARTS)
 
 
@@ -72,13 +82,35 @@ def _parts_from_tables(root: Path) -> dict[str, Classes]:
     return parts
 
 
+def _without_held_out(parts: dict[str, Classes]) -> Classes:
+    """The training classes. ImageNet has a few photos twice, so that some are tested on too."""
+
+    def digest(file: Path) -> bytes:
+        return hashlib.sha256(file.read_bytes()).digest()
+
+    held_out = {digest(x) for part in PARTS[1:] for files in parts[part].values() for x in files}
+    return {
+        name: [file for file in files if digest(file) not in held_out]
+        for name, files in parts["train"].items()
+    }
+
+
+def _apart(homes: dict[str, Path]) -> dict[str, Classes]:
+    parts = {part: _classes_in(home) for part, home in homes.items()}
+    seen: dict[str, Path] = {}
+    for part, classes in parts.items():
+        for name in classes:
+            if (first := seen.setdefault(name, homes[part])) != homes[part]:
+                raise FewShotError(
+                    f"The class {name} is in both {first.name} and {homes[part].name} under "
+                    f"{first.parent}, so it would be trained and tested on. Remove it from one."
+                )
+    return parts
+
+
 def _parts_from_tree(root: Path) -> dict[str, Classes]:
-    background, evaluation = _tree_classes(root, "background"), _tree_classes(root, "evaluation")
-    if shared := sorted(background.keys() & evaluation.keys()):
-        raise FewShotError(
-            f"The class {shared[0]} is in both images_background and images_evaluation under "
-            f"{root}, so it would be trained and tested on. Remove it from one."
-        )
+    homes = {name: root / f"images_{name}" for name in ("background", "evaluation")}
+    background, evaluation = _apart(homes).values()
     count = max(1, round(len(background) * _VALIDATION_SHARE))
     held_out = shuffled(background, _VALIDATION_SEED)[:count]
     return {
@@ -88,14 +120,14 @@ def _parts_from_tree(root: Path) -> dict[str, Classes]:
     }
 
 
-def _tree_classes(root: Path, subset: str) -> Classes:
-    home = root / f"images_{subset}"
+def _classes_in(home: Path) -> Classes:
     folders = list_folders(home) if home.is_dir() else []
     if not folders:
         raise FewShotError(
             f"miniImageNet is missing: there are no class folders in {home}. ImageNet's terms rule "
-            "out a download, so put your copy in DATA_PATH/miniImageNet, either as images/ with "
-            "train.csv, val.csv and test.csv, or as images_{background,evaluation}/CLASS/*.jpg. "
+            "out a download, so put your copy in DATA_PATH/miniImageNet, as "
+            "{train,val,test}/CLASS/, as images/ with train.csv, val.csv and test.csv, or as "
+            "images_{background,evaluation}/CLASS/. "
             "Set DATA_PATH with --data DIR or the environment variable FEW_SHOT_DATA."
         )
     files = {folder.name: list_images(folder) for folder in folders}

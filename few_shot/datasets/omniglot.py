@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.images import ImageSettings
 from few_shot.datasets.omniglot_files import SUBSETS, find_subset, read_subset
 from few_shot.datasets.splits import Splits
+from few_shot.images.preparing import ImageSettings
 
 _VALIDATION_ALPHABETS = {
     "standard": {"Bengali", "Early_Aramaic", "Hebrew", "Tagalog"},

@@ -8,9 +8,10 @@ from pathlib import Path, PurePosixPath
 
 from few_shot.datasets.cache import cached_classes, read_class_files, read_classes
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.files import file_stamps, is_image_name, list_folders, list_images
-from few_shot.datasets.images import ImageSettings, prepare_pixels
+from few_shot.datasets.files import is_image_name, list_folders, list_images
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings, prepare_pixels
+from few_shot.images.sources import file_stamps
 
 SUBSETS = ("background", "evaluation")
 CHARACTERS = {"background": 964, "evaluation": 659}

@@ -11,8 +11,8 @@ import numpy as np
 
 from few_shot.datasets.cache import read_classes
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.images import ImageSettings, prepare_pixels
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings, prepare_pixels
 
 NAME = "all_runs"
 RUNS = WAYS = 20

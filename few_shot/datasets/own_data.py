@@ -6,10 +6,10 @@ from pathlib import Path
 
 from few_shot.datasets.cache import read_class_files
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.decoding import UnreadableError
-from few_shot.datasets.files import DataFile, as_steps
-from few_shot.datasets.images import ImageSettings
-from few_shot.datasets.labelled import Classes, LabelledImages, Parts, pooled, read_labelled
+from few_shot.datasets.files import as_steps
+from few_shot.datasets.labelled import LabelledImages, read_labelled
+from few_shot.datasets.readers.folders import pooled
+from few_shot.datasets.readers.table import Classes, Parts
 from few_shot.datasets.splits import (
     FEWEST_WAYS,
     PARTS,
@@ -21,6 +21,9 @@ from few_shot.datasets.splits import (
 )
 from few_shot.datasets.summary import warn_of_copies, warn_too_small
 from few_shot.errors import FewShotError, some_of
+from few_shot.images.decoding import UnreadableError
+from few_shot.images.preparing import ImageSettings
+from few_shot.images.sources import DataFile
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,7 @@ def own_splits(path: Path, split: str, settings: ImageSettings, choice: SplitCho
     else:
         large = {part: _large_enough(found[part], choice.min_images) for part in found}
         parts = _completed(path, large, choice)
+    settings = settings.with_depth_of(x for each in pooled(parts.values()).values() for x in each)
     # A class that a run has met keeps its origin, whatever has happened to its files.
     met = {name: origin for part in stored.values() for name, origin in part.items()}
     origins = {

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.images import standardise
+from few_shot.images.preparing import standardise
 
 # The usual recipe for 84×84: a crop within a border of 8 pixels, and factors from 0.6 to 1.4.
 _BORDER_SHARE = 0.1

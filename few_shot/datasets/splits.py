@@ -9,8 +9,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings
 
 PARTS = ("train", "val", "test")
 UNSPLIT = "all"

@@ -14,10 +14,9 @@ from PIL import Image, ImageDraw
 
 from few_shot.datasets.cache import cached_classes, read_classes
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.images import ImageSettings, prepare_pixels
 from few_shot.datasets.splits import Splits
 from few_shot.errors import FewShotError
-from few_shot.settings import MAX_IMAGE_SIZE
+from few_shot.images.preparing import MAX_IMAGE_SIZE, ImageSettings, prepare_pixels
 
 CHARACTERS_PER_ALPHABET = 20
 

@@ -11,6 +11,7 @@ from few_shot.checkpoints.container import is_classifier_file
 from few_shot.checkpoints.flags import model_from_arguments
 from few_shot.core.registry import METHODS
 from few_shot.core.runtime import Runtime
+from few_shot.datasets.examples import find_support, read_layout
 from few_shot.errors import FewShotError
 from few_shot.eval.protocol import EvalOptions, describe_score
 from few_shot.eval.tables import FORMATS, comparison_table
@@ -21,7 +22,6 @@ from few_shot.predict.flags import (
     examples_from_arguments,
     settings_from_arguments,
 )
-from few_shot.predict.sources import find_support, read_layout
 
 
 def main(argv: Sequence[str] | None = None) -> int:

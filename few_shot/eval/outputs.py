@@ -11,8 +11,8 @@ from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.model import read_model_file
 from few_shot.core.scoring import Scores
 from few_shot.errors import FewShotError
-from few_shot.predict.names import for_spreadsheet
 from few_shot.storage import atomic_path
+from few_shot.text import for_spreadsheet
 
 _PLOTTED = ("epoch", "loss", "accuracy", "val_loss", "val_accuracy")
 

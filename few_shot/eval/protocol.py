@@ -57,8 +57,14 @@ def head_defaults(ways: int | None) -> dict[str, Any]:
 
 
 def describe_score(score: Mapping[str, Any]) -> str:
-    """Two lines: the accuracy with its interval, and the whole protocol."""
-    return _describe(score, f"+/- {score['ci95']:.2%} (95% interval)")
+    """The accuracy with its interval, and the whole protocol."""
+    text = _describe(score, f"+/- {score['ci95']:.2%} (95% interval)")
+    if score["transductive"] and "inductive_accuracy" in score:
+        text += (
+            f"\nInductive, as `predict` answers: {score['inductive_accuracy']:.2%} "
+            f"+/- {score['inductive_ci95']:.2%}"
+        )
+    return text
 
 
 def describe_seeds(summary: Mapping[str, Any]) -> str:

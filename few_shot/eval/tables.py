@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from few_shot.eval.protocol import protocol_words
-from few_shot.predict.names import as_text, display_width
+from few_shot.text import as_text, text_table
 
 _HEADER = ["Model", "Accuracy, %", "Difference", "Transductive"]
 _LATEX = {
@@ -48,13 +48,8 @@ def _caption(rows: Rows) -> str:
 
 
 def _text(rows: Rows) -> list[str]:
-    cells = _cells(rows, str, "+/-")
-    widths = [max(map(display_width, column)) for column in zip(*cells, strict=True)]
-    padded = (
-        [x + " " * (width - display_width(x)) for x, width in zip(row, widths, strict=True)]
-        for row in cells
-    )
-    return [*("  ".join(row).rstrip() for row in padded), f"Protocol: {_caption(rows)}"]
+    header, *body = _cells(rows, str, "+/-")
+    return [text_table(header, body), f"Protocol: {_caption(rows)}"]
 
 
 def _markdown(rows: Rows) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from copy import copy
 from dataclasses import asdict, replace
+from functools import partial
 from statistics import mode
 from typing import Any
 
@@ -23,12 +24,12 @@ from few_shot.datasets import omniglot_runs
 from few_shot.datasets.catalogue import load_splits
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.episode_fit import fit_episodes
-from few_shot.datasets.likeness import complaint
 from few_shot.errors import FewShotError
 from few_shot.eval.outputs import episodes_file, report_file, training_history, write_episodes
 from few_shot.eval.protocol import EvalOptions, head_defaults, head_ways
+from few_shot.images.likeness import complaint
 from few_shot.metrics import half_width_95
-from few_shot.options import flag_name
+from few_shot.options import flag_name, names_in
 from few_shot.settings import data_path
 
 log = logging.getLogger(__name__)
@@ -87,7 +88,7 @@ def evaluate_loaded(
 
 
 def check_settings(settings: dict[str, Any]) -> None:
-    known = [*EvalOptions.names(), *Runtime.names()]
+    known = [*names_in(EvalOptions), *names_in(Runtime)]
     if unknown := sorted(set(settings) - set(known)):
         raise FewShotError(f"There is no setting {unknown[0]}. Use: {', '.join(known)}.")
 
@@ -142,7 +143,11 @@ class Trial:
     def run(self, progress: bool = False, features: Features | None = None) -> Scores:
         """Score the model's present weights."""
         features = features or Features(self.model.learner, self.classes)
-        return score_episodes(features, self.episodes, self.options.shape, progress, ways=self.ways)
+        score = partial(
+            score_episodes, features, self.episodes, self.options.shape, progress, ways=self.ways
+        )
+        alone = score(alone=True) if self.model.learner.sees_other_queries else None
+        return replace(score(), alone=alone)
 
     def page(self, scores: Scores, history: Sequence[Logs], epoch: int | None) -> bytes:
         """The HTML report. The model's weights are those of `epoch` in `history`."""
@@ -153,7 +158,7 @@ class Trial:
 
     def summary(self, scores: Scores) -> dict[str, Any]:
         """The means, with the whole protocol."""
-        learner, options = self.model.learner, self.options
+        learner, options, alone = self.model.learner, self.options, scores.alone or scores
         return {
             "accuracy": float(scores.accuracies.mean()),
             "ci95": half_width_95(scores.accuracies),
@@ -170,6 +175,8 @@ class Trial:
             "within_alphabet": options.within_alphabet,
             "dirichlet": options.dirichlet,
             "transductive": learner.sees_other_queries,
+            "inductive_accuracy": float(alone.accuracies.mean()),
+            "inductive_ci95": half_width_95(alone.accuracies),
         }
 
 

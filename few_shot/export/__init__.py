@@ -1,12 +1,5 @@
 """Graphs for ONNX Runtime and Paddle Inference, each checked against the model that it is from."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from few_shot.lazy import lazy_names
-
-if TYPE_CHECKING:
-    from few_shot.export.exporting import export_model
-
-__all__ = ["export_model"]
-
-__getattr__ = lazy_names(__name__, {"export_model": ".exporting"})
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

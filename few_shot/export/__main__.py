@@ -16,7 +16,7 @@ from few_shot.predict.flags import (
     classifier_from_arguments,
     examples_from_arguments,
 )
-from few_shot.predict.names import for_terminal
+from few_shot.text import for_terminal
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -81,7 +81,7 @@ def _summary(result: dict[str, Any]) -> str:
 
     card = result["card"]
     lines = [
-        f"Wrote {', '.join(result['files'])}",
+        f"Wrote {', '.join(result['files'])}, and {result['preparation']} to prepare its images",
         f"{card['graph']} graph: {ports(card['inputs'])} -> {ports(card['outputs'])}",
         f"Largest difference from the model: {result['max_difference']:.1e}",
     ]

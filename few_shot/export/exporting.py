@@ -2,7 +2,7 @@
 
 import logging
 import os
-import tempfile
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,13 @@ from few_shot.checkpoints import Model
 from few_shot.core.runtime import full_precision
 from few_shot.errors import FewShotError
 from few_shot.export import onnx_format, paddle_format
-from few_shot.export.graphs import build_graph, describe, embedder_of
+from few_shot.export.graphs import build_graph, describe
 from few_shot.export.int8_check import require_checkable, to_int8
+from few_shot.export.preparation import write_preparation
 from few_shot.export.targets import put_in_place, require_format, target_files
 from few_shot.export.tracing import trace
 from few_shot.predict.classifier import Classifier, as_classifier
+from few_shot.storage import full_scratch, scratch_folder
 from few_shot.utils import evaluating
 
 log = logging.getLogger(__name__)
@@ -49,11 +51,11 @@ def export_model(
     writer = _WRITERS[format]
     writer.require()
     classifier = as_classifier(model)
-    embedder = embedder_of(classifier)
-    with evaluating(embedder.learner), tempfile.TemporaryDirectory() as temporary:
-        built, folder = build_graph(classifier, graph), Path(temporary)
-        fit = require_checkable(built, classifier._fit) if int8 else None
-        card = describe(built, embedder.model, embedder.reader.invert)
+    encoder = classifier.encoder
+    with evaluating(encoder.learner), scratch_folder() as folder:
+        built = build_graph(classifier, graph)
+        gallery = require_checkable(built, getattr(classifier, "gallery_", None)) if int8 else None
+        card = describe(built, encoder.model, encoder.invert)
         card["precision"] = "int8" if int8 else "float32"
         with full_precision():
             expected = [output for feed in built.probes for output in built.run(feed)]
@@ -64,6 +66,7 @@ def export_model(
             files = writer.convert(built, card, folder)
             answers = writer.run(files, built.probes, folder)
         except Exception as error:  # Paddle, ONNX and the runtimes share no type of error.
+            require_scratch_room(folder, sum(4 * x.size for x in encoder.learner.parameters()))
             raise _refusal(str(error).strip() or repr(error), built.name, format) from error
         difference = _max_difference(answers, expected)
         if not difference <= TOLERANCE:
@@ -73,15 +76,20 @@ def export_model(
             )
             raise _refusal(cause, built.name, format)
         result = {"files": [*map(str, targets)], "max_difference": difference, "card": card}
-        result |= {"int8": to_int8(files[0], built, fit)} if fit else {}
+        result |= {"int8": to_int8(files[0], built, gallery)} if gallery else {}
         put_in_place(files, targets)
-    if (precision := embedder.model.card.precision) != "float32":
-        log.warning(
-            "This model predicts in %s, and its graph was checked against float32, so the two may "
-            "differ near a tie. If they must agree, fit it with --precision float32.",
-            precision,
+        result["preparation"] = str(write_preparation(targets[0].parent))
+    if (precision := encoder.model.card.precision) != "float32":
+        log.info(
+            "`predict` rounds to %s and the graph does not, so a tie may fall otherwise.", precision
         )
     return result
+
+
+def require_scratch_room(folder: Path, size: int) -> None:
+    """Paddle and its converter fail on a full disk without saying so."""
+    if shutil.disk_usage(folder).free < size + (1 << 20):
+        raise full_scratch()
 
 
 def _max_difference(answers: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:

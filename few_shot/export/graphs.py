@@ -12,20 +12,24 @@ import paddle.nn.functional as F
 from paddle import Tensor
 
 from few_shot.checkpoints import Card, Model
+from few_shot.core.features import as_vectors
 from few_shot.core.learner import Learner, State
+from few_shot.embed.encoder import BLANK_RANGE
 from few_shot.errors import FewShotError
 from few_shot.export.probes import Feed, batches, episodes, invented_images, likenesses
 from few_shot.export.targets import SIGNATURES, Signature
-from few_shot.predict.answers import Judge
+from few_shot.gallery.similarity import SimilarityScale, directions, for_views
+from few_shot.predict import heads
 from few_shot.predict.classifier import Classifier
-from few_shot.predict.familiarity import as_vectors, directions, has_content
-from few_shot.predict.fitted import Embedder
+from few_shot.predict.predictor import Predictor, background_of, familiarity, leaning
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
 _HEAD = "head/"
+_MOST_LABEL_VALUES = 1 << 26  # examples × classes
+_NAMED = 2e-6  # Just above the threshold of a classifier with a class that has no examples.
 
 
 class Graph(NamedTuple):
@@ -59,8 +63,8 @@ class Graph(NamedTuple):
 
 def build_graph(classifier: Classifier, name: str | None) -> Graph:
     """`name` defaults to the graph that uses the classifier's examples, if it has any."""
-    (learner, card), fit = embedder_of(classifier).model, classifier._fit
-    name = name or ("classifier" if fit else "episode")
+    (learner, card), is_fitted = classifier.encoder.model, hasattr(classifier, "gallery_")
+    name = name or ("classifier" if is_fitted else "episode")
     if name not in SIGNATURES:
         raise FewShotError(f"--graph must be one of {', '.join(SIGNATURES)}, not {name!r}.")
     if classifier.transductive:
@@ -73,19 +77,13 @@ def build_graph(classifier: Classifier, name: str | None) -> Graph:
     if name == "encoder":
         return _encoder(learner, card, sizes)
     if name == "episode":
-        return _episode(learner, card, sizes)
-    if fit is None:
+        return _episode(classifier.encoder.model, sizes)
+    if not is_fitted:
         raise FewShotError(
             "A classifier graph needs examples of its classes. Give --support DIR (in Python, a "
             "fitted Classifier), or use --graph encoder."
         )
-    return _classifier(classifier._judge(), sizes)
-
-
-def embedder_of(classifier: Classifier) -> Embedder:
-    """That of its examples, if it has any, whatever has been set since."""
-    fit = classifier._fit
-    return fit.embedder if fit else Embedder(classifier.model, classifier.invert)
+    return _classifier(classifier.predictor(), sizes)
 
 
 def _encoder(learner: Learner, card: Card, sizes: dict[str, int]) -> Graph:
@@ -97,58 +95,103 @@ def _encoder(learner: Learner, card: Card, sizes: dict[str, int]) -> Graph:
     return Graph("encoder", learner, features, {}, {**sizes, "F": count}, feeds)
 
 
-def _classifier(judge: Judge, sizes: dict[str, int]) -> Graph:
-    fit, learner, embedder = judge.fit, judge.fit.learner, judge.fit.embedder
-    constants = {_HEAD + name: value for name, value in fit.state.items()}
-    if judge.threshold is not None:
-        constants["examples"] = paddle.to_tensor(fit.directions)
-        constants["centre"] = paddle.to_tensor(
-            embedder.yardstick.centre_for(fit.directions.shape[1])
+def _classifier(predictor: Predictor, sizes: dict[str, int]) -> Graph:
+    gallery, rule, learner = predictor.gallery, predictor.rule, predictor.gallery.encoder.learner
+    if len(gallery.rows) * len(gallery.labels) > _MOST_LABEL_VALUES:
+        raise FewShotError(
+            "This classifier has too many examples and classes for one graph. Export --graph "
+            "encoder, and search its features with an index of your own."
         )
+    state, constants = heads.state_of(gallery), {}
+    if gallery.rows:
+        found = np.concatenate([gallery.directions(block.features) for block in gallery.blocks])
+        constants = {
+            "examples": found,
+            "columns": gallery.columns.astype(np.float32),
+            "classes": np.arange(len(gallery.labels), dtype=np.float32),
+            "centre": for_views(gallery.scale.centre, found.shape[1]),
+            "background": background_of(gallery, found.shape[1]),
+        }
+    given = {name: paddle.to_tensor(array) for name, array in constants.items()}
 
-    def outputs(constants: State, images: Tensor) -> list[Tensor]:
-        state = {name: constants[_HEAD + name] for name in fit.state}
-        if judge.threshold is None:
-            return [F.softmax(learner.classify(state, images))]
-        found = learner.features_of(images) if learner.takes_features else learner.embed(images)
-        queries = directions(as_vectors(learner, found), constants["centre"])
-        cosines = paddle.matmul(queries, constants["examples"], transpose_y=True)
-        familiarity = cosines.max(1).clip(0, 1)
-        if not fit.knows_blanks:
-            familiarity = familiarity * has_content(images)
-        if len(fit.classes) == 1:
-            return [familiarity.reshape([-1, 1]) * 0 + 1, familiarity]
-        if learner.takes_features:
-            return [F.softmax(learner.score(state, found)), familiarity]
-        return [F.softmax(learner.classify(state, images)), familiarity]
+    def outputs(given: State, images: Tensor) -> list[Tensor]:
+        own = {name: given[_HEAD + name] for name in state}
+        found = _features_of(learner, images)
+        known = _has_content(images)
+        if len(gallery.labels) == 1:
+            shares = known.reshape([-1, 1]) * 0 + 1
+        else:
+            shares = F.softmax(
+                learner.score(own, found)
+                if learner.takes_features
+                else learner.classify(own, images)
+            )
+        if gallery.rows:
+            queries = directions(as_vectors(learner, found), given["centre"])
+            rows = paddle.matmul(queries, given["examples"], transpose_y=True)
+            shares = _overruled(shares, rows, given) if len(gallery.counts) > 1 else shares
+            near = familiarity(rows.max(1), queries, given["background"])
+            near = near.clip(min=_NAMED) if gallery.without_examples else near
+            known = near if gallery.knows_blanks else near * known
+        return [shares] if rule.threshold is None else [shares, known]
 
-    feeds = batches(likenesses(fit.examples, embedder.reader))
-    if judge.threshold is not None:
+    feeds = batches(likenesses(gallery.examples, gallery.encoder))
+    if rule.threshold is not None:
         feeds.append({"images": np.ones_like(feeds[0]["images"])})
-    given = {"threshold": judge.threshold, "reject": judge.reject}
-    rules = {name: float(value) for name, value in given.items() if value is not None}
-    sizes = {**sizes, "K": len(fit.classes)}
-    return Graph("classifier", learner, outputs, constants, sizes, feeds, [*fit.classes], rules)
+    rules = {name: float(value) for name, value in rule._asdict().items() if value is not None}
+    given |= {_HEAD + name: value for name, value in state.items()}
+    sizes = {**sizes, "K": len(gallery.labels)}
+    return Graph("classifier", learner, outputs, given, sizes, feeds, [*gallery.labels], rules)
 
 
-def _episode(learner: Learner, card: Card, sizes: dict[str, int]) -> Graph:
+def _has_content(images: Tensor) -> Tensor:
+    """[N]: 0 for an image of one colour, and else 1."""
+    return ((images.max([2, 3]) - images.min([2, 3])).max(1) >= BLANK_RANGE).astype(images.dtype)
+
+
+def _overruled(shares: Tensor, rows: Tensor, given: State) -> Tensor:
+    """As `predictor.overruled`. The similarities `rows` are [N,S]."""
+    nearest = rows.max(1, keepdim=True)
+    column = ((rows >= nearest).astype(rows.dtype) * given["columns"]).max(1, keepdim=True)
+    other = (rows - (given["columns"] == column).astype(rows.dtype) * 4).max(1, keepdim=True)
+    own = (given["classes"] == column).astype(rows.dtype)
+    return leaning(shares, shares.max(1, keepdim=True), own, nearest, other)
+
+
+def _episode(model: Model, sizes: dict[str, int]) -> Graph:
+    learner, card = model
     if not learner.adapts_in_graph:
         raise FewShotError(
-            f"{Model(learner, card).method.title} has no episode graph, since it learns from "
+            f"{model.method.title} has no episode graph, since it learns from "
             "examples in a way that a graph cannot hold. Use --graph classifier with "
             "--support DIR, or --graph encoder."
         )
 
-    def probabilities(_: State, support: Tensor, labels: Tensor, query: Tensor) -> list[Tensor]:
-        return [F.softmax(learner.classify(learner.adapt(support, labels), query))]
+    def probabilities(given: State, support: Tensor, labels: Tensor, query: Tensor) -> list[Tensor]:
+        found = [_features_of(learner, images) for images in (support, query)]
+        if learner.takes_features:
+            logits = learner.score(learner.summarise(found[0], labels), found[1])
+        else:
+            logits = learner.classify(learner.adapt(support, labels), query)
+        examples, queries = (directions(as_vectors(learner, x), given["centre"]) for x in found)
+        classes = paddle.ones_like(labels[0]).cumsum()
+        places = {"classes": classes, "columns": (labels * classes).sum(1)}
+        rows = paddle.matmul(queries, examples, transpose_y=True)
+        return [_overruled(F.softmax(logits), rows, places)]
 
-    return Graph("episode", learner, probabilities, {}, sizes, episodes(card.images))
+    feeds = episodes(card.images)
+    size = as_vectors(learner, _features_of(learner, paddle.to_tensor(feeds[0]["query"]))).shape[1]
+    centre = paddle.to_tensor(for_views(SimilarityScale.of(model).centre, size))
+    return Graph("episode", learner, probabilities, {"centre": centre}, sizes, feeds)
+
+
+def _features_of(learner: Learner, images: Tensor) -> Tensor:
+    return learner.features_of(images) if learner.takes_features else learner.embed(images)
 
 
 def describe(graph: Graph, model: Model, invert: bool) -> dict[str, Any]:
     card = model.card
     images, (inputs, outputs) = card.images, graph.signature
-    mean, deviation = images.scaling
     return {
         "format": FORMAT_VERSION,
         "graph": graph.name,
@@ -156,7 +199,7 @@ def describe(graph: Graph, model: Model, invert: bool) -> dict[str, Any]:
         "outputs": {name: graph.shape(axes) for name, axes in outputs.items()},
         "classes": graph.classes,
         **graph.rules,
-        "images": {**asdict(images), "invert": bool(invert), "mean": mean, "deviation": deviation},
+        "images": images.to_card(invert),
         "method": model.method.name,
         "options": asdict(card.options),
     }

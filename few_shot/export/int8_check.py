@@ -1,49 +1,52 @@
 """Whether a graph in int8 still answers its examples as the one in float32 does."""
 
-import io
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from few_shot.datasets.images import prepare_image
+from few_shot.embed.encoder import Encoder
 from few_shot.errors import FewShotError, some_of
 from few_shot.export import onnx_format
 from few_shot.export.graphs import Graph
-from few_shot.predict.fitted import Fit
-from few_shot.predict.support import Example, ImageReader, pixel_hash
+from few_shot.gallery.example import Example
+from few_shot.gallery.gallery import Gallery
+from few_shot.gallery.learning import source_of
+from few_shot.predict import heads
+from few_shot.predict.unknown import Rule
 
 MOST_CHANGED = 0.02  # of the examples' answers
 MOST_MOVED = 0.05  # the mean, over the examples, of the largest change in an output
 _MOST_EXAMPLES = 200
 
 
-def require_checkable(graph: Graph, fit: Fit | None) -> Fit:
-    if graph.name == "episode" or fit is None or not fit.examples:
+def require_checkable(graph: Graph, gallery: Gallery | None) -> Gallery:
+    if graph.name == "episode" or gallery is None or not gallery.examples:
         raise FewShotError(
             "--int8 checks a classifier or encoder graph on examples of your classes. Give "
             "--support DIR or a classifier file (in Python, a fitted Classifier)."
         )
-    answers_features = fit.learner.takes_features and not fit.learner.wants_map
-    if graph.name == "encoder" and not (answers_features and len(fit.classes) > 1):
+    answers_features = (
+        gallery.encoder.learner.takes_features and not gallery.encoder.learner.wants_map
+    )
+    if graph.name == "encoder" and not (answers_features and len(gallery.labels) > 1):
         raise FewShotError(
             "--int8 cannot be checked on this classifier's encoder alone. Use --graph classifier."
         )
-    return fit
+    return gallery
 
 
-def to_int8(file: Path, graph: Graph, fit: Fit) -> dict[str, Any]:
+def to_int8(file: Path, graph: Graph, gallery: Gallery) -> dict[str, Any]:
     """Rewrite the ONNX `file`, and say what changed; or raise if too much did."""
     from few_shot.export.int8 import quantise
 
-    examples = fit.examples[:: -(-len(fit.examples) // _MOST_EXAMPLES)]
-    images = [_image_of(example, fit.embedder.reader) for example in examples]
-    size, before = file.stat().st_size, list(_answers(file, graph, fit, images))
-    quantise(file, fit.learner.encoder, images)
+    examples = gallery.examples[:: -(-len(gallery.examples) // _MOST_EXAMPLES)]
+    images = [_image_of(example, gallery.encoder) for example in examples]
+    size, before = file.stat().st_size, list(_answers(file, graph, gallery, images))
+    quantise(file, gallery.encoder.learner.encoder, images)
     changed, moves = [], []
-    pairs = zip(before, _answers(file, graph, fit, images), strict=True)
+    pairs = zip(before, _answers(file, graph, gallery, images), strict=True)
     for example, ((old_label, old), (new_label, new)) in zip(examples, pairs, strict=True):
         changed += [example.name] * (old_label != new_label)
         moves.append(abs(new - old).max())
@@ -62,27 +65,21 @@ def to_int8(file: Path, graph: Graph, fit: Fit) -> dict[str, Any]:
     }
 
 
-def _image_of(example: Example, reader: ImageReader) -> np.ndarray:
+def _image_of(example: Example, encoder: Encoder) -> np.ndarray:
     """From its file, if that still holds it, and otherwise from its thumbnail."""
-    with suppress(FewShotError):
-        if example.path and Path(example.path).is_file():
-            image = prepare_image(example.path, reader.settings, reader.invert)
-            if pixel_hash(image) == example.pixel_hash:
-                return image
-    return prepare_image(io.BytesIO(example.thumbnail), reader.settings, reader.invert)
+    return encoder.prepare(source_of(example))
 
 
 def _answers(
-    file: Path, graph: Graph, fit: Fit, images: list[np.ndarray]
+    file: Path, graph: Graph, gallery: Gallery, images: list[np.ndarray]
 ) -> Iterator[tuple[int | None, np.ndarray]]:
     """Each image's class, or None for "unknown"; and its probabilities and any familiarity."""
     outputs = onnx_format.run([file], [{"images": image[None]} for image in images], file.parent)
     each = len(graph.signature.outputs)
     for start in range(0, len(outputs), each):
         first, *familiarity = outputs[start : start + each]
-        (shares,) = fit.probabilities(first) if graph.name == "encoder" else first
-        is_far = any(score < graph.rules["threshold"] for (score,) in familiarity)
-        is_unknown = is_far or shares.max() < graph.rules.get("reject", 0)
+        (shares,) = heads.probabilities(gallery, first) if graph.name == "encoder" else first
+        is_unknown = Rule(**graph.rules).rejects(shares, *(score for (score,) in familiarity))
         yield None if is_unknown else int(shares.argmax()), np.concatenate([shares, *familiarity])
 
 

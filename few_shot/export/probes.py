@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from few_shot.datasets.images import ImageSettings, prepare_image
 from few_shot.datasets.strokes import draw_glyph
-from few_shot.predict.support import Example, ImageReader
+from few_shot.embed.encoder import Encoder
+from few_shot.gallery.example import Example
+from few_shot.images.preparing import ImageSettings, prepare_image
 
 Feed = dict[str, np.ndarray]  # a graph's inputs, in the order of its signature
 
@@ -24,12 +25,12 @@ def invented_images(settings: ImageSettings, shots: tuple[int, ...] = (1, 1, 1, 
     return np.stack([prepare_image(draw(*each), settings) for each in drawn])
 
 
-def likenesses(examples: Sequence[Example], reader: ImageReader) -> np.ndarray:
+def likenesses(examples: Sequence[Example], encoder: Encoder) -> np.ndarray:
     """float32 [N,C,H,W], from the thumbnails of some examples, or invented if there are none."""
     spaced = examples[:: len(examples) // _MOST_EXAMPLES + 1]
     files = [io.BytesIO(example.thumbnail) for example in spaced]
-    images = [prepare_image(file, reader.settings, reader.invert) for file in files]
-    return np.stack(images) if images else invented_images(reader.settings)
+    images = [encoder.prepare(file) for file in files]
+    return np.stack(images) if images else invented_images(encoder.settings)
 
 
 def batches(images: np.ndarray) -> list[Feed]:

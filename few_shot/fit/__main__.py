@@ -4,26 +4,34 @@ import argparse
 import json
 import logging
 import sys
-from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from few_shot import cli
-from few_shot.checkpoints.container import header_of, is_classifier_file, require_replaceable
+from few_shot.checkpoints.container import is_classifier_file, require_replaceable
 from few_shot.core.runtime import Runtime
+from few_shot.datasets.examples import ExampleSources
+from few_shot.datasets.labels import Label, typed_label
+from few_shot.datasets.queries import find_queries
 from few_shot.datasets.summary import with_counts
 from few_shot.errors import FewShotError, some_of
 from few_shot.predict.flags import (
     add_classifier_arguments,
+    add_overwrite_flag,
     classifier_from_arguments,
     examples_from_arguments,
+    name_strays,
+    settings_from_arguments,
+    with_described,
 )
-from few_shot.predict.names import as_text, for_terminal
-from few_shot.predict.sources import Label, find_queries, typed_label
+from few_shot.predict.unknown import strays_of
 from few_shot.storage import require_writable
+from few_shot.text import as_text, for_terminal
 
 if TYPE_CHECKING:
+    from few_shot.gallery.gallery import Gallery
     from few_shot.predict.classifier import Classifier
 
 log = logging.getLogger("few_shot.fit")  # Under `python -m`, __name__ is "__main__".
@@ -34,7 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.usage = "%(prog)s MODEL --support DIR --out FILE [options]"
     parser.epilog = (
         "Example: few-shot fit photos --support examples/ --unknown --out parts.classifier. "
-        "Run it again when the examples change: it embeds only those that are new."
+        "Run it again when the examples change: it embeds only those that are new, and keeps "
+        "the file's edits."
     )
     add_classifier_arguments(parser)
     parser.add_argument(
@@ -43,6 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="the file to write (default: MODEL, if it is a classifier file)",
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    add_overwrite_flag(parser, "replace FILE with all its edits and settings")
     edits = parser.add_argument_group("edits, in this order; each may be repeated")
     for flag, words, help in [
         ("--remove", ("NAME",), "forget the example of that name or path"),
@@ -74,18 +84,30 @@ def _fit(arguments: argparse.Namespace) -> None:
         images = len(examples.sources) if examples else 0
         images += sum(len(find_queries(added)) for _, *added in arguments.add)
         classifier = classifier_from_arguments(arguments, more_images=images)
-        replaced = header_of(out) if examples and is_classifier_file(out) else None
         if examples:
-            is_new = not hasattr(classifier, "classes_")
-            classifier.refit(examples, earlier=out if is_new and replaced else None)
-        _edit(classifier, arguments)
-        result = _describe(classifier, out)
-        if replaced:
-            _refuse_loss(replaced, classifier, out)
-        classifier.save(out)
-    if replaced:
-        _say_what_went(replaced, classifier, out)
+            _follow(classifier, examples, out, arguments)
+        classifier.edit(partial(_edited, arguments=arguments))
+        name_strays(with_described(classifier, arguments))
+        embedded = classifier.encoder.embedded
+        classifier.predictor()  # It refuses a classifier that could not answer.
+        classifier.save(out, arguments.overwrite)
+        result = _describe(classifier, out, embedded)
     print(json.dumps(result) if arguments.json else _summary(result))
+
+
+def _follow(
+    classifier: "Classifier", examples: ExampleSources, out: Path, arguments: argparse.Namespace
+) -> None:
+    """Fit on the examples, with the edits and the settings that the file has had."""
+    from few_shot.predict.classifier import stored_settings
+
+    if hasattr(classifier, "classes_"):
+        classifier.refit(examples)
+    elif is_classifier_file(out) and not arguments.overwrite:
+        classifier.set_params(**stored_settings(out) | settings_from_arguments(arguments))
+        classifier.refit(examples, earlier=out)
+    else:
+        classifier.fit(examples)
 
 
 def _target(arguments: argparse.Namespace) -> Path:
@@ -101,84 +123,39 @@ def _target(arguments: argparse.Namespace) -> Path:
     return out
 
 
-def _edit(classifier: "Classifier", arguments: argparse.Namespace) -> None:
+def _edited(gallery: "Gallery", arguments: argparse.Namespace) -> "Gallery":
+    from few_shot.gallery import learning
+
     def label(word: str) -> Label:
-        return typed_label(as_text(word), classifier.classes_.tolist())
+        return typed_label(as_text(word), [*gallery.classes])
 
-    if arguments.remove:
-        classifier.remove([name for (name,) in arguments.remove])
+    gallery = learning.forgetting(gallery, gallery.find([name for (name,) in arguments.remove]))
     for (old,) in arguments.remove_class:
-        classifier.remove_class(label(old))
+        gallery = learning.forgetting(gallery, gallery.of_class(label(old))).without_classes(
+            [label(old)]
+        )
     for name, new in arguments.relabel:
-        classifier.relabel(name, label(new))
+        gallery = gallery.relabel(gallery.find(name), label(new))
     for old, new in arguments.rename_class:
-        classifier.rename_class(label(old), label(new))
-    for new, *images in arguments.add:
-        _add(classifier, label(new), find_queries(images))
+        gallery = gallery.rename_class(label(old), label(new))
+    added = [(path, label(new)) for new, *images in arguments.add for path in find_queries(images)]
+    gallery, examples = learning.new_examples(gallery, [x for x, _ in added], [x for _, x in added])
+    fresh = learning.without_repeats(gallery, examples)
+    if repeats := [str(each.path) for each in {*examples} - {*fresh}]:
+        log.info("Not added, as their classes have them already: %s.", some_of(sorted(repeats), 5))
+    return learning.remembering(gallery, fresh)
 
 
-def _add(classifier: "Classifier", label: Label, images: list[str]) -> None:
-    """A copy would weigh twice, and would answer for its twin when that is left out."""
-    before = {each.name for each in classifier.examples_}
-    classifier.add_class(label, images)
-    seen, repeats = set(), []
-    for each in sorted(classifier.examples_, key=lambda each: each.number):
-        if each.label == label:
-            if each.pixel_hash in seen and each.name not in before:
-                repeats.append(each)
-            seen.add(each.pixel_hash)
-    if repeats:
-        classifier.remove(repeats)
-        paths = some_of([str(each.path) for each in repeats], 5)
-        log.warning("Not added, as %r has them already: %s.", label, paths)
-
-
-def _refuse_loss(header: dict[str, Any], classifier: "Classifier", out: Path) -> None:
-    """An example from a camera or an upload has no path, and may exist nowhere else."""
-    kept = {each.pixel_hash for each in classifier.examples_}
-    lost = [x["name"] for x in header["examples"] if not x["path"] and x["pixel_hash"] not in kept]
-    if lost:
-        raise FewShotError(
-            f"{out} has {len(lost)} example(s) that came from a browser or from memory, and "
-            f"--support would drop them: {some_of(lost, 5)}. To keep them, add the new images with "
-            f"`few-shot fit {out} --add CLASS DIR`. To do without them, give another --out."
-        )
-
-
-def _say_what_went(header: dict[str, Any], classifier: "Classifier", out: Path) -> None:
-    """The earlier file may have had examples from --add or from a server, and other flags."""
-    kept = {key for each in classifier.examples_ for key in (each.name, each.pixel_hash)}
-    gone = [x["name"] for x in header["examples"] if not kept & {x["name"], x["pixel_hash"]}]
-    if gone:
-        log.warning("%d example(s) of the earlier %s are gone: %s.", len(gone), out, some_of(gone))
-    earlier = {(x["name"], x["pixel_hash"]): x["label"] for x in header["examples"]}
-    moved = [
-        x.name
-        for x in classifier.examples_
-        if earlier.get((x.name, x.pixel_hash), x.label) != x.label
-    ]
-    if moved:
-        log.warning(
-            "%d example(s) had another class in the earlier %s: %s.",
-            len(moved),
-            out,
-            some_of(moved),
-        )
-    for name in "unknown", "reject":
-        if header["settings"][name] and not getattr(classifier, name):
-            log.warning("The earlier %s had --%s, and this one does not.", out, name)
-
-
-def _describe(classifier: "Classifier", out: Path) -> dict[str, Any]:
-    """It refuses a classifier that could not answer."""
-    counts = Counter(example.label for example in classifier.examples_)
+def _describe(classifier: "Classifier", out: Path, embedded: int) -> dict[str, Any]:
+    counts = classifier.gallery_.counts
     return {
         "file": str(out),
         "method": classifier.model.method.name,
-        "examples": len(classifier.examples_),
-        "embedded": classifier._fitted().embedder.embedded,
-        "classes": [{"label": x, "examples": counts[x]} for x in classifier.classes_.tolist()],
+        "examples": counts.total(),
+        "embedded": embedded,
+        "classes": [{"label": x, "examples": counts[x]} for x in classifier.gallery_.labels],
         "threshold": classifier.threshold_,
+        "strays": [example.name for example in strays_of(classifier.gallery_)],
         "unknown_rate": classifier.unknown_rate if classifier.unknown else None,
         "reject": classifier.reject,
     }
@@ -192,20 +169,15 @@ def _summary(result: dict[str, Any]) -> str:
         f"{len(counts)} class(es): {with_counts(counts, 20)}",
     ]
     if result["threshold"] is not None:
-        lines.append(
-            f'The answer is "unknown" below a familiarity of {result["threshold"]:.4f}, which '
-            f"should lose about {100 * result['unknown_rate']:g}% of known images."
+        rate = result["unknown_rate"]
+        what = (
+            f"about {100 * rate:g}% of known images are" if rate else "plainly foreign images are"
         )
-        lone = [str(label) for label, count in counts.items() if count == 1]
-        if 0 < len(lone) < len(counts):
-            lines.append(
-                "A class with one example lowers that threshold, and lets more foreign images "
-                f"pass. Add examples to {some_of(lone, 5)}."
-            )
+        lines.append(
+            f'The answer is "unknown" below a familiarity of {result["threshold"]:.4f}, as {what}.'
+        )
     if result["reject"]:
         lines.append(f'The answer is "unknown" below a probability of {result["reject"]:g}.')
-    if len(lines) == 2:
-        lines.append("Every image gets one of these classes. --unknown tells other images apart.")
     return "\n".join(for_terminal(line, sys.stdout.encoding or "utf-8") for line in lines)
 
 

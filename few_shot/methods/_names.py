@@ -2,11 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from paddle import Tensor
 
 # The figures below were chosen for `photos`, as docs/photos.md tells.
 NAME_SCALE = 100.0  # From cosines between images and names to logits, for classes of no examples.
@@ -32,14 +30,13 @@ def as_words(label: Any) -> str:
     return " ".join(words) if telling else ""
 
 
-def contrasts(names: Tensor) -> Tensor:
-    """[..., K, D] -> [..., D, K]: how each name differs from their mean. Blanks stay zero."""
-    named = (names != 0).any(-1, keepdim=True).astype(names.dtype)
-    mean = names.sum(-2, keepdim=True) / named.sum(-2, keepdim=True).clip(min=1)
-    return ((names - mean) * named).swapaxes(-1, -2)
+def contrasts(names: np.ndarray) -> np.ndarray:
+    """[K,D] -> [D,K]: how each name differs from their mean. Blanks stay zero."""
+    named = names.any(1, keepdims=True)
+    return ((names - names.sum(0) / max(int(named.sum()), 1)) * named).T
 
 
-def name_weight(match: np.ndarray, products: Sequence[np.ndarray], freedom: int) -> np.ndarray:
+def name_weight(match: np.ndarray, products: Any, freedom: int) -> np.ndarray:
     """Of the hints, which are images' cosines to `contrasts`, in a fit to labels of 0 and 1.
 
     It is 0 unless names suit their own examples, and suit them better than the others.

@@ -22,7 +22,7 @@ _TINY = 1e-24
 @dataclass(frozen=True)
 class HeadOptions(Options):
     temperature: float = option(0.1, "logits are divided by this", minimum=1e-6)
-    normalise: bool = option(True, "centre the features on the classes, at unit length")
+    normalise: bool = option(True, "scale the features to unit length")
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,13 @@ class PrototypeHead(EvenHanded):
     def fit(self, features: Tensor, labels: Tensor) -> State:
         x, one_hot = self.transform(features).numpy(), labels.numpy()
         shares = (one_hot / one_hot.sum(-2, keepdims=True)).astype(x.dtype).swapaxes(-1, -2)
-        centre = (shares @ x).mean(-2, keepdims=True)
-        x = unit(x - centre) if self.options.normalise else x
-        state = {"centre": centre, "support": x, "shares": shares, "prototypes": shares @ x}
+        x = unit(x) if self.options.normalise else x
+        state = {"support": x, "shares": shares, "prototypes": shares @ x}
         return {name: to_tensor(array) for name, array in state.items()}
 
     def judge(self, state: State, features: Tensor) -> Tensor:
         x = self.transform(features)
-        x = _unit(x - state["centre"]) if self.options.normalise else x
+        x = _unit(x) if self.options.normalise else x
         logits = self.similarity(x, state["prototypes"])
         return (logits + state["bias"] if "bias" in state else logits) / self.options.temperature
 
@@ -58,10 +57,10 @@ class PrototypeHead(EvenHanded):
         x = x if self.options.normalise else _unit(x)
         return paddle.matmul(x, _unit(prototypes), transpose_y=True)
 
-    def queries(self, state: State, features: Tensor) -> np.ndarray:
+    def queries(self, features: Tensor) -> np.ndarray:
         """[..., Q, F], as `score` prepares them."""
         x = self.transform(features).numpy()
-        return unit(x - state["centre"].numpy()) if self.options.normalise else x
+        return unit(x) if self.options.normalise else x
 
 
 def moved(state: State, **arrays: np.ndarray) -> State:

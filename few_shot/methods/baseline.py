@@ -53,7 +53,7 @@ class Baseline(EvenHanded):
         "tuned": _AS_CLASSIFIER | {"distortion": 1.0, "mirrors": True, "epochs": 100},
     }
     takes_turns = False
-    pretrains = trains_on_features = True
+    needs_classes = trains_on_features = True
     lead_share = 0.65
 
     def __init__(self, encoder: nn.Layer, options: BaselineOptions) -> None:

@@ -17,7 +17,7 @@ from few_shot.methods._prototypes import (
 @register_method("bdcspn", options=HeadOptions, title="BD-CSPN")
 class BDCSPN(PrototypeHead):
     def refine(self, state: State, features: Tensor) -> State:
-        return moved(state, prototypes=rectified(state, self.queries(state, features)))
+        return moved(state, prototypes=rectified(state, self.queries(features)))
 
 
 def rectified(state: State, queries: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ class LaplacianShot(PrototypeHead):
         return -pairwise_distances(x, prototypes, "l2")
 
     def refine(self, state: State, features: Tensor) -> State:
-        queries = self.queries(state, features)
+        queries = self.queries(features)
         prototypes = rectified(state, queries)
         costs = squared_distances(prototypes, queries)  # [..., K, Q]
         links = _links(queries, self.options.neighbours, self.options.smoothing)

@@ -140,14 +140,18 @@ class MAML(Learner):
         moments = [Moments(*pair) for pair in zip(series("mean"), series("variance"), strict=True)]
         return self._run(features, series("weight"), moments)[0]
 
-    def forward(self, episode: Episode) -> Tensor:
+    def forward_alone(self, episode: Episode) -> Tensor:
+        return self.forward(episode, alone=True)
+
+    def forward(self, episode: Episode, alone: bool = False) -> Tensor:
         episode = self._as_inputs(episode)
         if self.training or not self._normalises or _repeats(episode.support_labels).max() == 1:
-            return self._logits(episode)
+            return self._logits(episode, alone)
         logits = []
         for support, labels, query in zip(*(x.unbind() for x in episode[:3]), strict=True):
             support, labels = self._evened(support, labels)
-            logits.append(self._logits(Episode(support[None], labels[None], query[None], None)))
+            task = Episode(support[None], labels[None], query[None], None)
+            logits.append(self._logits(task, alone))
         return paddle.concat(logits)
 
     def loss(self, episode: Episode) -> tuple[Tensor, Tensor]:
@@ -159,9 +163,9 @@ class MAML(Learner):
         losses = [cross_entropy(each, episode.query_labels) for each in logits]
         return paddle.stack(losses).mean(), logits[-1]
 
-    def _logits(self, episode: Episode) -> Tensor:
+    def _logits(self, episode: Episode, alone: bool) -> Tensor:
         *_, weights = self._adapted(episode.support, episode.support_labels)
-        return self._query_logits(episode, weights)
+        return self._query_logits(episode, weights, alone)
 
     def _evened(self, support: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """One task, with the small classes' images repeated: they count in BatchNorm too."""
@@ -224,8 +228,8 @@ class MAML(Learner):
         steps = options.inner_train_steps if self.training else options.inner_val_steps
         return inner_steps(loss_of, weights, support.shape[0], rates, steps, order)
 
-    def _query_logits(self, episode: Episode, weights: list[Tensor]) -> Tensor:
-        if self.transductive or not self._normalises:
+    def _query_logits(self, episode: Episode, weights: list[Tensor], alone: bool = False) -> Tensor:
+        if (self.transductive and not alone) or not self._normalises:
             return self._run(episode.query, weights)[0]
         shots = episode.support.shape[1]
         images = paddle.concat([episode.support, episode.query], axis=1)

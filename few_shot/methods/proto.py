@@ -14,11 +14,20 @@ from few_shot.core.registry import register_method
 from few_shot.ops.tensors import to_tensor
 from few_shot.options import option
 
+_FAINTEST = 1e-30
+
 
 @dataclass(frozen=True)
 class ProtoOptions(DistanceOptions):
     views: int = option(
         1, "outside training, also compare 4 rotations, or 8 with their mirrors", choices=(1, 4, 8)
+    )
+    neighbours: float = option(
+        0.0,
+        "outside training, the share of a logit that comes from the class's nearest examples, "
+        "and not from its mean",
+        minimum=0,
+        maximum=1,
     )
 
 
@@ -26,6 +35,14 @@ class ProtoOptions(DistanceOptions):
 class ProtoNet(DistanceLearner):
     recipes: ClassVar = {"reference": MANY_WAYS, "tuned": TUNED_COSINE}
     trains_on_features = True
+
+    @property
+    def embeds_plainly(self) -> bool:
+        is_own = (type(self).embed, type(self).features_of) == (
+            ProtoNet.embed,
+            ProtoNet.features_of,
+        )
+        return is_own and self.options.views == 1
 
     def embed(self, images: Tensor) -> Tensor:
         """[N,C,H,W] -> [N,F], or outside training [N, views×F]."""
@@ -42,12 +59,26 @@ class ProtoNet(DistanceLearner):
     def summarise(self, features: Tensor, labels: Tensor) -> State:
         labels = labels.astype(features.dtype)
         means = class_means(features, labels)
+        state = {"prototypes": means}
+        if self.options.neighbours and not self.training:
+            state |= {"support": features, "shares": labels / labels.sum(-2, keepdim=True)}
         if self.training or shots.are_equal(labels):
-            return {"prototypes": means}
-        return {"prototypes": means, "handicaps": shots.handicaps(features, labels, means)}
+            return state
+        return state | {"handicaps": shots.handicaps(features, labels, means)}
 
     def score(self, state: State, features: Tensor) -> Tensor:
-        return self.similarity(features, state["prototypes"], state.get("handicaps"))
+        logits = self.similarity(features, state["prototypes"], state.get("handicaps"))
+        if "support" not in state:
+            return logits
+        return self._with_neighbours(
+            logits, self.similarity(features, state["support"]), state["shares"]
+        )
+
+    def _with_neighbours(self, logits: Tensor, each: Tensor, shares: Tensor) -> Tensor:
+        """A mean cannot follow a class that has several forms. `each` is [..., Q, S]."""
+        peak = each.max(-1, keepdim=True)
+        near = (paddle.matmul((each - peak).exp(), shares) + _FAINTEST).log() + peak
+        return logits + (near - logits) * self.options.neighbours
 
     def leave_one_out(
         self, features: np.ndarray, labels: np.ndarray, names: np.ndarray | None = None
@@ -66,4 +97,12 @@ class ProtoNet(DistanceLearner):
             "cosine": 1 - dots / np.sqrt(lengths * squares + 1e-30),
             "dot": -dots,
         }[self.options.distance]
-        return self.as_logits(to_tensor(distances.astype(features.dtype))).numpy()
+        logits = self.as_logits(to_tensor(distances.astype(features.dtype)))
+        if not self.options.neighbours:
+            return logits.numpy()
+        support = to_tensor(features)
+        each = self.similarity(support, support).numpy()
+        np.fill_diagonal(each, -np.inf)
+        shares = to_tensor((labels / counts).astype(features.dtype))
+        mixed = self._with_neighbours(logits, to_tensor(each), shares).numpy()
+        return mixed + own * np.log(counts / (counts - 1).clip(1)) * self.options.neighbours

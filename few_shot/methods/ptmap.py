@@ -40,7 +40,7 @@ class PTMAP(PrototypeHead):
         return -pairwise_distances(x, prototypes, "l2")
 
     def refine(self, state: State, features: Tensor) -> State:
-        queries, prototypes = self.queries(state, features), state["prototypes"].numpy()
+        queries, prototypes = self.queries(features), state["prototypes"].numpy()
         members = (state["shares"].numpy() > 0).astype(queries.dtype)
         sums, counts = members @ state["support"].numpy(), members.sum(-1, keepdims=True)
         for done in range(self.options.rounds + 1):

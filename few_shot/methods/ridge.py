@@ -1,7 +1,8 @@
 """Ridge regression to the labels, which corrects what the names of the classes suggest."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from paddle import Tensor, nn
 
 from few_shot.core.features import unit
 from few_shot.core.learner import MetricLearner, State, temperature_option
-from few_shot.core.logistic import principal_coordinates
 from few_shot.core.registry import register_method
 from few_shot.methods._names import LIKENESS, NAME_SCALE, as_words, contrasts, name_weight, standing
+from few_shot.methods._regression import LEAST_PENALTY, FewExamples, LeftOut, Sums
 from few_shot.ops.stock import tie
 from few_shot.ops.tensors import to_tensor
 from few_shot.options import Options, option
@@ -21,17 +22,13 @@ from few_shot.options import Options, option
 _SCALE, _SCALE_GROWTH = 8.5, 0.24  # From a fit of 0 to 1 to logits: 8.5 · ways^0.24.
 _FAINT = 0.02  # The examples' scatter for each class at which that scale is halved.
 
-_LEAST_PENALTY = 1e-7
 _NEVER = -1e4
 
 
 @dataclass(frozen=True)
 class RidgeOptions(Options):
     ridge: float = option(0.2, "the penalty, in units of the examples' variance", minimum=1e-3)
-    # It hides `Options.names`. A method's options are listed by `names_in`, as they may lack that.
-    names: bool = option(  # type: ignore[assignment]
-        True, "take the classes' names as evidence, if the backbone reads text"
-    )
+    names: bool = option(True, "take the classes' names as evidence, if the backbone reads text")
     temperature: float = temperature_option()
 
 
@@ -40,6 +37,7 @@ class Ridge(MetricLearner):
     """On features of unit length, with a free bias. The names' prior ends up in the weights."""
 
     adapts_in_graph = False
+    running_from = 1500
 
     def __init__(self, encoder: nn.Layer, options: RidgeOptions) -> None:
         super().__init__(encoder, options)
@@ -61,23 +59,23 @@ class Ridge(MetricLearner):
 
     def summarise(self, features: Tensor, labels: Tensor, names: Tensor | None = None) -> State:
         """`names` [..., K, D]. With them, and for one task, a class may have no examples."""
-        if names is None or features.ndim > 2 or (labels.sum(0) > 0).all():
-            return self._fit(features, labels, names)[0]
-        shown = labels.numpy().any(0)
-        state = {"names": names.T * 1, "shown": to_tensor(shown, names.dtype)}
+        if names is None and (features.ndim > 2 or not features.stop_gradient):
+            return self._differentiable_fit(features, labels)
+        if features.ndim > 2:
+            states = [*map(self.summarise, *(x.unbind() for x in (features, labels, names)))]  # type: ignore[union-attr]
+            return {key: paddle.stack([each[key] for each in states]) for key in states[0]}
+        found, one_hot = features.numpy(), labels.numpy()
+        shown, vectors = one_hot.any(0), None if names is None else names.numpy()
         if not shown.any():
-            return {"names": state["names"]}
-        place = to_tensor(np.eye(len(shown))[shown], names.dtype)
-        fit, match = self._fit(features, labels @ place.T, place @ names)
-        sums = unit(features[:, : names.shape[1]]).T @ labels
-        return state | {
-            "centre": fit["centre"],
-            "weights": fit["weights"] @ place,
-            "text_weights": fit["text_weights"] @ place,
-            "bias": fit["bias"] @ place + (1 - state["shown"]) * _NEVER,
-            "likeness": unit(sums.T).T * LIKENESS,
-            "standing": to_tensor(standing(names.numpy(), match), names.dtype),
-        }
+            return {"names": names.T * 1}  # type: ignore[union-attr]
+        parts, one_hot = self._parts(found), one_hot[:, shown].astype(found.dtype)
+        if len(found) <= min(found.shape[1], self.running_from):
+            return self._state(FewExamples(*parts, one_hot), shown, vectors, found.dtype)
+        (sums := Sums(*parts)).add(*parts, one_hot.argmax(1).tolist())
+        return self._state(sums.of(range(shown.sum())), shown, vectors, found.dtype)
+
+    def running_fit(self, sample: np.ndarray) -> "RunningRidge":
+        return RunningRidge(self, sample)
 
     def score(self, state: State, features: Tensor) -> Tensor:
         pooled = unit(features[..., : self.encoder.text_features or None])
@@ -95,36 +93,44 @@ class Ridge(MetricLearner):
             logits = shared * shown + cosines * NAME_SCALE * (1 - shown)
         return logits * (1 / self.options.temperature)
 
-    def _fit(self, features: Tensor, labels: Tensor, names: Tensor | None) -> tuple[State, Any]:
-        """The state, and the examples' mean cosine to their own names [...]."""
+    def _parts(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The features, and those that compare with names, each at unit length."""
+        return unit(features), unit(features[:, : self.encoder.text_features * self.reads_names])
+
+    def _differentiable_fit(self, features: Tensor, labels: Tensor) -> State:
         (count, ways), x = labels.shape[-2:], unit(features)
-        centre = x.mean(-2, keepdim=True)
-        x, targets = x - centre, labels
-        if names is not None:
-            pooled, apart = unit(features[..., : names.shape[-1]]), contrasts(names)
-            targets = paddle.concat([labels, pooled @ apart], axis=-1)
-        bias = targets.mean(-2, keepdim=True)
-        targets = targets - bias
+        centre, bias = x.mean(-2, keepdim=True), labels.mean(-2, keepdim=True)
+        x = x - centre
         variance = (x * x).sum(-1, keepdim=True).mean(-2, keepdim=True)
-        weights = _solve(x, targets, variance * self.options.ridge + _LEAST_PENALTY)
+        weights = _solve(x, labels - bias, variance * self.options.ridge + LEAST_PENALTY)
+        lift = to_tensor(_lift(labels.sum(-2, keepdim=True).numpy()), x.dtype)
+        lift = lift * _scale(variance, count, ways)
+        return {"centre": centre, "weights": weights * lift, "bias": bias * lift}
 
-        scale = _scale(variance, count, ways)
-        shots = labels.sum(-2, keepdim=True).numpy()
-        lift = to_tensor(_lift(shots), x.dtype) * scale
-        if names is None:
-            return {"centre": centre, "weights": weights * lift, "bias": bias * lift}, 0
-
-        wanted, hinted = np.split(targets.numpy(), 2, -1)
-        left, hint_left = np.split((targets - x @ weights).numpy(), 2, -1)
-        pairs = (wanted, left), (hinted, left), (hinted, hint_left)
-        own = (labels @ names).numpy()
-        match = (own * pooled.numpy()).sum((-2, -1)) / own.any(-1).sum(-1).clip(1)
-        products = [(a * b).sum((-2, -1)) for a, b in pairs]
-        weight = name_weight(match, products, (count - 1) * (ways - 1))
-        prior = to_tensor(np.asarray(weight)[..., None, None], x.dtype) * scale
-        weights, bias = (w[..., :ways] * lift - w[..., ways:] * prior for w in (weights, bias))
-        state = {"centre": centre, "weights": weights, "bias": bias}
-        return state | {"text_weights": apart * prior}, match
+    def _state(
+        self, examples: FewExamples | Sums, shown: np.ndarray, names: np.ndarray | None, dtype: Any
+    ) -> State:
+        """`shown` [K] says which classes the `examples` are of."""
+        shots, own = examples.shots, None if names is None else names[shown].astype(dtype)
+        count, ways, apart = shots.sum(), len(shots), None if own is None else contrasts(own)
+        solution = examples.solve(examples.variance * self.options.ridge + LEAST_PENALTY, apart)
+        scale = _scale(examples.variance, count, ways)
+        lift, prior, state = (_lift(shots) * scale).astype(dtype), 0.0, {}
+        bias = shots / count * lift
+        if own is not None and apart is not None:
+            match = (own * examples.pooled_sums).sum() / max(shots[own.any(1)].sum(), 1)
+            weight = name_weight(match, np.array(solution.products), (count - 1) * (ways - 1))
+            prior = float(weight * scale)
+            state["text_weights"], bias = apart * prior, bias - solution.mean_hints * prior
+        state |= {"weights": solution.weights(lift, prior), "bias": bias[None]}
+        if names is not None and not shown.all():
+            place = np.eye(len(shown), dtype=dtype)[shown]
+            state["likeness"] = unit(examples.pooled_sums).T * LIKENESS
+            state = {name: array @ place for name, array in state.items()}
+            state["bias"] += ~shown * _NEVER
+            state |= {"names": names.T, "shown": shown, "standing": standing(names, match)}
+        state["centre"] = examples.centre[None]
+        return {name: to_tensor(np.ascontiguousarray(x, dtype)) for name, x in state.items()}
 
     def leave_one_out(
         self, features: np.ndarray, labels: np.ndarray, names: np.ndarray | None = None
@@ -133,12 +139,12 @@ class Ridge(MetricLearner):
         features, shown = features.astype(np.float64), labels.any(0)
         y = labels[:, shown].astype(np.float64)
         count, ways = y.shape
-        fits = _LeftOut(unit(features), self.options.ridge)
+        fits = LeftOut(unit(features), self.options.ridge)
         left = fits.residuals(y)
         logits = (y - left / fits.freedom) * _lift(y.sum(0) - y)
         if names is not None:
             pooled = unit(features[:, : names.shape[1]])
-            hinted = pooled @ contrasts(to_tensor(names[shown])).numpy()
+            hinted = pooled @ contrasts(names[shown])
             hint_left = fits.residuals(hinted)
             pairs = (y, y), (hinted, y), (hinted, hinted)
             own = y @ names[shown]
@@ -161,28 +167,18 @@ class Ridge(MetricLearner):
         return logits / self.options.temperature
 
 
-class _LeftOut:
-    """Row i of each result is of the ridge regression on x [S,F] that lacks example i."""
+class RunningRidge:
+    def __init__(self, head: Ridge, sample: np.ndarray) -> None:
+        self._head, self._sums, self._type = head, Sums(*head._parts(sample)), sample.dtype
 
-    def __init__(self, x: np.ndarray, ridge: float) -> None:
-        x, count = x - x.mean(0), len(x)
-        squares = (x * x).sum(1, keepdims=True)
-        self.variances = (squares.sum() - squares * count / (count - 1)).clip(0) / (count - 1)
-        self._axes = principal_coordinates(x)  # [S,R]
-        penalties = self.variances * ridge + _LEAST_PENALTY
-        self._damping = 1 / ((self._axes**2).sum(0) + penalties)  # [S,R]
-        # One minus the leverage. An example's residual over this is its error once left out.
-        self.freedom = 1 - 1 / count - (self._axes**2 * self._damping).sum(1, keepdims=True)
+    def add(self, features: np.ndarray, classes: Sequence[Hashable], sign: int = 1) -> None:
+        self._sums.add(*self._head._parts(features), classes, sign)
 
-    def residuals(self, targets: np.ndarray) -> np.ndarray:
-        """[S,K] -> [S,K], with the example still in the fit."""
-        return targets - targets.mean(0) - (self._axes * self._damping) @ (self._axes.T @ targets)
-
-    def product(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """[S]: the sum over the other examples of a times b's residuals."""
-        explained = self._damping @ ((self._axes.T @ a) * (self._axes.T @ b)).sum(1)
-        own = (self.residuals(a) * self.residuals(b) / self.freedom).sum(1)
-        return ((a - a.mean(0)) * b).sum() - explained - own
+    def state(
+        self, classes: Sequence[Hashable], shown: np.ndarray, names: np.ndarray | None
+    ) -> State:
+        sums = self._sums.of([*compress(classes, shown)])
+        return self._head._state(sums, shown, names, self._type)
 
 
 def _solve(x: Tensor, targets: Tensor, penalty: Tensor) -> Tensor:

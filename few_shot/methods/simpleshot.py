@@ -1,4 +1,4 @@
-"""SimpleShot (Wang et al. 2019): the nearest class mean, by the cosine of centred features."""
+"""SimpleShot (Wang et al. 2019): the nearest class mean, by the cosine."""
 
 from few_shot.core.registry import register_method
 from few_shot.methods._prototypes import HeadOptions, PrototypeHead

@@ -33,7 +33,7 @@ class TIM(PrototypeHead):
 
     def refine(self, state: State, features: Tensor) -> State:
         shares, alpha = state["shares"].numpy(), self.options.alpha
-        x = np.concatenate([state["support"].numpy(), self.queries(state, features)], -2)
+        x = np.concatenate([state["support"].numpy(), self.queries(features)], -2)
         weight = 0.1 if alpha == 1 else 1.0  # Of each query's own entropy, as in the two papers.
 
         def slope(logits: np.ndarray) -> np.ndarray:

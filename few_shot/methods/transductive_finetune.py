@@ -36,7 +36,7 @@ class TransductiveFinetune(PrototypeHead):
 
     def refine(self, state: State, features: Tensor) -> State:
         shares, sharpness = state["shares"].numpy(), 1 / self.options.temperature
-        x = np.concatenate([state["support"].numpy(), self.queries(state, features)], -2)
+        x = np.concatenate([state["support"].numpy(), self.queries(features)], -2)
         columns, shots = np.ascontiguousarray(x.swapaxes(-1, -2)), shares.shape[-1]
         squares = (lengths(x) ** 2).swapaxes(-1, -2)
         # Or being sure of the queries would give them all to the largest class.

@@ -32,6 +32,10 @@ def use_kernels(kernels: str) -> Iterator[None]:
         _kernels.reset(token)
 
 
+def kernels_are_on() -> bool:
+    return _kernels.get() == "auto"
+
+
 def do_without_kernels() -> None:
     """Until the present `use_kernels` ends."""
     _kernels.set("stock")
@@ -68,7 +72,7 @@ def _kernels_apply(images: Tensor, blocks: Sequence[Block]) -> bool:
 
 def runs_on_kernels(tensor: Tensor) -> bool:
     return (
-        _kernels.get() == "auto"
+        kernels_are_on()
         and paddle.in_dynamic_mode()
         and tensor.place.is_cpu_place()
         and tensor.dtype == paddle.float32

@@ -4,9 +4,12 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+import paddle
 from paddle import Tensor
 
 from few_shot.kernels.dense import FORMS, Dense, Float32
+from few_shot.kernels.simd import LANES
+from few_shot.ops.choice import kernels_are_on
 from few_shot.ops.tensors import as_array
 
 _SAMPLES = 128
@@ -44,3 +47,9 @@ class Products:
         if layer not in self._packed or self._packed[layer][0] != stamp:
             self._packed[layer] = stamp, FORMS[self.precision](values, shift)
         return self._packed[layer][1]._replace(bias=shift)
+
+
+def arithmetic(precision: str) -> list[object]:
+    """What a pass that asks for that precision would really compute in, here and now."""
+    is_reduced = kernels_are_on() and _allowed.get() and precision in FORMS
+    return [precision if is_reduced else "float32", kernels_are_on(), LANES, paddle.get_device()]

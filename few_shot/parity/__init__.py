@@ -1,21 +1,9 @@
 """Paddle against PyTorch, stage by stage."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from few_shot.errors import import_extra
-from few_shot.lazy import lazy_names
-from few_shot.parity.report import Report
+from few_shot.installation import explain_missing
 
-if TYPE_CHECKING:
-    from few_shot.parity.layers import compare
-    from few_shot.parity.learners import check_model
+explain_missing("torch")
 
-__all__ = ["Report", "check_model", "compare"]
-
-_HOMES = {"check_model": ".learners", "compare": ".layers"}
-
-
-def __getattr__(name: str) -> object:
-    if name in _HOMES:
-        import_extra("torch", "parity", "Checking parity")
-    return lazy_names(__name__, _HOMES)(name)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -15,8 +15,8 @@ from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
 from few_shot.core.registry import BACKBONES, METHODS, BackboneOptions
 from few_shot.core.runtime import Runtime
-from few_shot.datasets.images import ImageSettings
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings
 from few_shot.options import names_in
 
 if TYPE_CHECKING:
@@ -60,7 +60,10 @@ def _check(arguments: argparse.Namespace) -> int:
 
 
 def _opened(arguments: argparse.Namespace) -> "Model":
-    given = cli.given_options(arguments, [BackboneOptions]) or {"width", "norm"} & {*arguments.own}
+    given = (
+        cli.given_options(arguments, [BackboneOptions])
+        or BackboneOptions().own.keys() & arguments.own
+    )
     if given or arguments.image_size is not None:
         raise FewShotError("MODEL has its own backbone and image size. Leave those flags out.")
     return model_from_arguments(arguments, dtype=None)

@@ -8,8 +8,8 @@ from PIL import Image
 
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.model import Model, new_model
-from few_shot.datasets.images import ImageSettings, normalise
 from few_shot.datasets.strokes import draw_glyph
+from few_shot.images.preparing import ImageSettings, normalise
 
 
 class Sample(NamedTuple):

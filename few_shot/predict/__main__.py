@@ -10,22 +10,17 @@ from typing import TYPE_CHECKING
 
 from few_shot import cli
 from few_shot.core.runtime import Runtime
+from few_shot.datasets.queries import find_queries
 from few_shot.errors import FewShotError
+from few_shot.predict.answers import NEAREST
 from few_shot.predict.flags import (
     add_classifier_arguments,
+    add_overwrite_flag,
+    check_csv_target,
     classifier_from_arguments,
     examples_from_arguments,
 )
-from few_shot.predict.rows import (
-    NEAREST,
-    Columns,
-    Output,
-    Row,
-    csv_writer,
-    json_writer,
-    table_writer,
-)
-from few_shot.predict.sources import find_queries
+from few_shot.predict.rows import Columns, Output, Row, csv_writer, json_writer, table_writer
 
 if TYPE_CHECKING:
     from few_shot.predict.classifier import Classifier
@@ -50,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     parser.add_argument("--csv", metavar="FILE", type=Path, help="write CSV in place of the table")
+    add_overwrite_flag(parser, "replace a --csv file that has been edited")
     parser.add_argument(
         "images", metavar="IMAGE_OR_DIR", nargs="+", help="images to label, or folders of them"
     )
@@ -63,7 +59,7 @@ def _predict(arguments: argparse.Namespace) -> int:
     # Before Paddle loads, so that a wrong path is reported at once.
     examples = examples_from_arguments(arguments, needed=True)
     if arguments.csv:
-        _check_csv_target(arguments.csv, examples.tables if examples else ())
+        check_csv_target(arguments.csv, examples, arguments.overwrite)
     queries = find_queries(arguments.images)
 
     with Runtime.pick(vars(arguments)).applied():
@@ -78,42 +74,31 @@ def _predict(arguments: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-def _check_csv_target(target: Path, tables: Sequence[Path]) -> None:
-    if target.resolve() in map(Path.resolve, tables):
-        raise FewShotError(f"--csv would replace the examples' table {target}. Give another name.")
-    # Without its file name, --csv takes the first image for it.
-    if target.is_dir() or (target.exists() and target.suffix.lower() != ".csv"):
-        raise FewShotError(
-            f"--csv would replace {target}, which is not a .csv file. Give a name such as "
-            "labels.csv."
-        )
-
-
 def _write_answers(
     classifier: "Classifier", queries: Sequence[str], arguments: argparse.Namespace
 ) -> int:
     """Returns the number of queries that could not be read."""
     from tqdm import tqdm
 
-    classes, output = classifier.classes_.tolist(), Output(sys.stdout)
-    top, failures = min(arguments.top or 1, len(classes)), 0
-    explain = NEAREST * arguments.explain
-    rejecting = classifier.reject is not None or classifier.unknown
-    columns = Columns(top, rejecting, classifier.unknown or arguments.explain, explain)
-    answers = classifier.answer_each(queries, explain)
+    output, failures = Output(sys.stdout), 0
+    columns = Columns.of(classifier, arguments.top, arguments.explain)
+    answers = classifier.answer_each(queries, columns.nearest)
     with ExitStack() as stack:
         writers = []
         if arguments.csv:
-            writers.append(stack.enter_context(csv_writer(arguments.csv, columns)))
+            writers.append(
+                stack.enter_context(csv_writer(arguments.csv, columns, arguments.overwrite))
+            )
         if arguments.json:
-            writers.append(stack.enter_context(json_writer(output, bool(arguments.top))))
+            writers.append(stack.enter_context(json_writer(output, columns)))
         elif not arguments.csv:
-            writers.append(stack.enter_context(table_writer(output, classes, columns)))
+            table = table_writer(output, classifier.gallery_.labels, columns)
+            writers.append(stack.enter_context(table))
         # Rows that scroll past are progress enough, and a bar would cut through them.
         scrolling = sys.stdout.isatty() and (arguments.json or not arguments.csv)
         paths = tqdm(queries, unit=" images", leave=False, disable=scrolling or None)
         for path, answer in zip(paths, answers, strict=True):
-            row = Row.from_answer(path, answer, top)
+            row = Row(path, answer)
             failures += bool(row.error)
             for write in writers:
                 write(row)

@@ -1,23 +1,27 @@
 """MODEL, its examples and the rules for "unknown", for every command that takes a classifier."""
 
 import argparse
+import logging
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from few_shot import cli
-from few_shot.checkpoints.container import header_of, is_classifier_file
-from few_shot.checkpoints.flags import add_model_arguments, model_from_arguments
-from few_shot.errors import FewShotError
+from few_shot.checkpoints.container import is_classifier_file
+from few_shot.checkpoints.flags import model_from_arguments
+from few_shot.datasets.examples import ExampleSources, find_support, read_layout
+from few_shot.datasets.labels import typed_label
+from few_shot.embed.flags import add_encoder_arguments, spare_kernels
+from few_shot.errors import FewShotError, some_of
 from few_shot.options import flag_name
-from few_shot.predict.rows import UNKNOWN_RATE, check_rate, check_threshold
-from few_shot.predict.sources import Labelled, find_support, read_layout
+from few_shot.predict.unknown import UNKNOWN_RATE, check_rate, check_threshold, strays_of
+from few_shot.storage import require_unedited
+from few_shot.text import as_text
 
 if TYPE_CHECKING:
     from few_shot.predict.classifier import Classifier
 
 # What features depend on, or a head, and so what a classifier file has fixed.
-_MODEL_FLAGS = ("method", "bit_depth", "no_names", "tidy", "precision")
-# Activations that Paddle's own operations get through in two seconds. Compiling takes longer.
-_SMALL_JOB = 40_000_000
+_MODEL_FLAGS = ("method", "no_names", "tidy", "precision")
 
 
 def add_classifier_arguments(parser: cli.Parser) -> None:
@@ -25,11 +29,25 @@ def add_classifier_arguments(parser: cli.Parser) -> None:
         "--support", metavar="DIR", help="the examples, as DIR/CLASS/IMAGE, a zip or a table"
     )
     cli.add_encoding_flag(parser)
-    parser.add_argument("--invert", action="store_true", help="the images are white on black")
+    parser.add_argument(
+        "--empty-classes",
+        action="store_true",
+        help="take each empty folder of --support for a class that is known by its name alone",
+    )
+    parser.add_argument(
+        "--describe",
+        nargs=2,
+        metavar=("CLASS", "TEXT"),
+        action="append",
+        default=[],
+        help="what a model that reads names is to read in place of that class's; may be repeated",
+    )
+    add_encoder_arguments(parser)
     parser.add_argument(
         "--unknown",
         action=argparse.BooleanOptionalAction,
-        help='answer "unknown" for an image that is far from all the examples',
+        help='answer "unknown" for any image that is far from the examples, or for none '
+        "(default: for a plainly foreign one)",
     )
     parser.add_argument(
         "--unknown-rate",
@@ -40,7 +58,6 @@ def add_classifier_arguments(parser: cli.Parser) -> None:
     parser.add_argument(
         "--reject", metavar="P", type=float, help='answer "unknown" below this probability'
     )
-    add_model_arguments(parser)
 
 
 def settings_from_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -54,11 +71,14 @@ def settings_from_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None} | switches
 
 
-def examples_from_arguments(arguments: argparse.Namespace, needed: bool = False) -> Labelled | None:
+def examples_from_arguments(
+    arguments: argparse.Namespace, needed: bool = False
+) -> ExampleSources | None:
     """Those of --support. This is quick, and does not load Paddle."""
     settings_from_arguments(arguments)
     if arguments.support is not None:
-        return read_layout(find_support(arguments.support, vars(arguments).get("encoding") or None))
+        found = find_support(arguments.support, vars(arguments).get("encoding") or None)
+        return read_layout(found, empty_classes=arguments.empty_classes)
     if needed and not is_classifier_file(arguments.model):
         model_from_arguments(arguments)  # It may be a damaged one, or a wrong path.
         raise FewShotError(
@@ -70,7 +90,7 @@ def examples_from_arguments(arguments: argparse.Namespace, needed: bool = False)
 
 def classifier_from_arguments(
     arguments: argparse.Namespace,
-    examples: Labelled | None = None,
+    examples: ExampleSources | None = None,
     dtype: str = "float32",
     more_images: int | None = None,
 ) -> "Classifier":
@@ -81,36 +101,74 @@ def classifier_from_arguments(
     from few_shot.predict.classifier import Classifier
 
     settings, path = settings_from_arguments(arguments), arguments.model
-    if not is_classifier_file(path):
-        classifier = Classifier(model_from_arguments(arguments, dtype), **settings)
-        if more_images is not None:
-            _spare_kernels(classifier, more_images + len(examples.sources if examples else ()))
-        return classifier.fit(examples) if examples else classifier
+    if is_classifier_file(path):
+        if examples:
+            raise FewShotError(
+                f"{path} has examples of its own. Leave --support out, or give them to "
+                "`few-shot fit`."
+            )
+        classifier = _opened(path, arguments, dtype).set_params(**settings)
+    else:
+        model = model_from_arguments(arguments, dtype)
+        classifier = Classifier(model, cache=not arguments.no_cache, **settings)
+    if more_images is not None:
+        spare_kernels(classifier.model, more_images + len(examples.sources if examples else ()))
     if examples:
-        raise FewShotError(
-            f"{path} has examples of its own. Leave --support out, or replace them with "
-            "`few-shot fit`."
-        )
+        name_strays(classifier.fit(examples))
+    return (
+        with_described(classifier, arguments)
+        if examples or is_classifier_file(path)
+        else classifier
+    )
+
+
+def _opened(path: str, arguments: argparse.Namespace, dtype: str) -> "Classifier":
+    from few_shot.predict.classifier import Classifier
+
     fixed = [name for name in _MODEL_FLAGS if vars(arguments).get(name) not in (None, False)]
     fixed += [*arguments.own, *["dtype"] * (dtype != "float32")]
-    if arguments.invert and not header_of(path)["settings"]["invert"]:
-        fixed.append("invert")
+    if not fixed:
+        classifier, bits = Classifier.load(path, cache=not arguments.no_cache), arguments.bit_depth
+        fixed += ["invert"] * (arguments.invert and not classifier.invert)
+        fixed += ["bit_depth"] * bool(
+            bits and classifier.encoder.settings.bit_depth not in (None, bits)
+        )
     if fixed:
         raise FewShotError(
             f"{path} is a classifier file, and {flag_name(fixed[0])} cannot change "
             "it. Leave the flag out, or give it to `few-shot fit` with the model and the examples."
         )
-    classifier = Classifier.load(path)
-    if more_images is not None:
-        _spare_kernels(classifier, more_images)
-    return classifier.set_params(**settings)
+    return classifier.edit(lambda x: x.with_facts({"bit_depth": bits})) if bits else classifier
 
 
-def _spare_kernels(classifier: "Classifier", images: int) -> None:
-    """By the job's size and not by the cache, so that a command gives the same bits every time."""
-    from few_shot.ops.choice import do_without_kernels
+def with_described(classifier: "Classifier", arguments: argparse.Namespace) -> "Classifier":
+    from few_shot.gallery.learning import with_descriptions
 
-    card = classifier.model.card
-    work = images * getattr(card.options, "views", 1) * card.backbone.activations(card.images.size)
-    if 0 < work <= _SMALL_JOB and card.precision == "float32":
-        do_without_kernels()
+    labels = classifier.gallery_.labels
+    texts = {typed_label(as_text(label), labels): text for label, text in arguments.describe}
+    return (
+        classifier.edit(lambda gallery: with_descriptions(gallery, texts)) if texts else classifier
+    )
+
+
+def name_strays(classifier: "Classifier") -> None:
+    if strays := [each.name for each in strays_of(classifier.gallery_)]:
+        logging.getLogger(__name__).info(
+            "Unlike all the other examples, and perhaps misfiled: %s.", some_of(strays, 10)
+        )
+
+
+def check_csv_target(target: Path, examples: ExampleSources | None, overwrite: bool) -> None:
+    if target.resolve() in (table.resolve() for table in (examples.tables if examples else ())):
+        raise FewShotError(f"--csv would replace the examples' table {target}. Give another name.")
+    # Without its file name, --csv takes the first image for it.
+    if target.is_dir() or (target.exists() and target.suffix.lower() != ".csv"):
+        raise FewShotError(
+            f"--csv would replace {target}, which is not a .csv file. Give a name such as "
+            "labels.csv."
+        )
+    require_unedited(target, overwrite)
+
+
+def add_overwrite_flag(parser: cli.Parser, help: str) -> None:
+    parser.add_argument("--overwrite", action="store_true", help=help)

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from few_shot.gallery.example import Example
+from few_shot.gallery.gallery import Gallery
 from few_shot.predict import scores
-from few_shot.predict.fitted import Fit
 from few_shot.predict.scores import Case
+from few_shot.predict.unknown import strays_of
 from few_shot.report import charts
 from few_shot.report.frame import document, model_section, section
 from few_shot.report.markup import Markup, embedded_image, tag
@@ -17,7 +19,7 @@ Picture = Callable[[Case], bytes]
 
 
 def render_page(
-    fit: Fit,
+    gallery: Gallery,
     score: Mapping[str, Any],
     cases: Sequence[Case],
     misfiled: Sequence[Case] | None,
@@ -26,15 +28,16 @@ def render_page(
 ) -> bytes:
     """`score` sums up `cases`. `misfiled` is None if the examples are too few to tell."""
     headline = tag("p", scores.headline(score), class_="score")
-    classes = scores.precision_and_recall(cases, fit)
+    classes = scores.precision_and_recall(cases, gallery)
     header = "class", "correct", "precision", "recall", "examples"
     rows = ([*scores.class_cells(each), str(each["examples"])] for each in classes)
     return document(
-        f"A classifier of {len(fit.classes)} class(es), from {len(fit.examples)} example(s)",
+        f"A classifier of {len(gallery.labels)} class(es), from {len(gallery.examples)} example(s)",
         tag("section", headline, tag("p", " ".join(scores.sentences(score)))),
         _matrix(cases, [each["label"] for each in classes]),
         _mistakes(scores.mistakes_in(cases), picture),
         _misfiled(misfiled, picture),
+        *_strays(strays_of(gallery)),
         _growth(growth, score["protocol"] == scores.TEST),
         section(
             "Classes",
@@ -42,7 +45,7 @@ def render_page(
             "that is found.",
             _table(header, rows),
         ),
-        model_section(fit.embedder.model),
+        model_section(gallery.encoder.model),
     )
 
 
@@ -84,7 +87,7 @@ def _matrix(cases: Sequence[Case], labels: list[Any]) -> Markup:
 
 def _mistakes(mistakes: Sequence[Case], picture: Picture) -> Markup:
     note = "Each beside its nearest examples, with their similarity. The most confident come first."
-    return _gallery("Mistakes", note if mistakes else "There are none.", mistakes, picture)
+    return _cards("Mistakes", note if mistakes else "There are none.", mistakes, picture)
 
 
 def _misfiled(misfiled: Sequence[Case] | None, picture: Picture) -> Markup:
@@ -94,22 +97,29 @@ def _misfiled(misfiled: Sequence[Case] | None, picture: Picture) -> Markup:
     )
     if not misfiled:
         note = "There are too few examples to tell." if misfiled is None else "None does."
-    return _gallery("Examples that look misfiled", note, misfiled or (), picture)
+    return _cards("Examples that look misfiled", note, misfiled or (), picture)
 
 
-def _gallery(title: str, note: str, cases: Sequence[Case], picture: Picture) -> Markup:
-    def figure(jpeg: bytes, heading: str, name: str) -> Markup:
-        words = tag("figcaption", tag("b", tag("bdi", heading)), tag("bdi", name))
-        return tag("figure", embedded_image(jpeg, "jpeg", name, "sample"), words)
+def _strays(strays: Sequence[Example]) -> list[Markup]:
+    figures = (_figure(each.thumbnail, str(each.label), each.name) for each in strays)
+    note = "These are unlike all the other examples. Remove those that do not belong."
+    return [section("Strays", note, tag("div", *figures, class_="mistake case"))] * bool(strays)
 
+
+def _figure(jpeg: bytes, heading: str, name: str) -> Markup:
+    words = tag("figcaption", tag("b", tag("bdi", heading)), tag("bdi", name))
+    return tag("figure", embedded_image(jpeg, "jpeg", name, "sample"), words)
+
+
+def _cards(title: str, note: str, cases: Sequence[Case], picture: Picture) -> Markup:
     def card(case: Case) -> Markup:
         answer = case.answer
         sure = "" if answer.rejected else f" at {answer.probabilities.max():.0%}"
         nearest = (
-            figure(example.thumbnail, f"{example.label}, {similarity:.2f}", example.name)
+            _figure(example.thumbnail, f"{example.label}, {similarity:.2f}", example.name)
             for example, similarity in answer.nearest
         )
-        own = figure(picture(case), f"{case.label}, taken for {answer.label}{sure}", case.name)
+        own = _figure(picture(case), f"{case.label}, taken for {answer.label}{sure}", case.name)
         return tag("div", own, *nearest, class_="mistake case")
 
     if len(cases) > _MOST_CASES:

@@ -4,11 +4,12 @@ import argparse
 import logging
 import os
 import re
+import secrets
 import socket
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from few_shot import cli
 from few_shot.core.runtime import Runtime
@@ -35,18 +36,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--save",
         metavar="FILE",
-        help="the classifier file that keeps every edit (default: MODEL, if it is one)",
+        help="the classifier file that keeps every edit (default: MODEL, if it is one, or else "
+        "served-MODEL.classifier in this folder)",
     )
     parser.add_argument(
         "--host",
         default="127.0.0.1",
-        help="default: %(default)s. One that other machines reach needs --token or --read-only",
+        help="default: %(default)s",
     )
     parser.add_argument(
         "--port", metavar="N", type=int, default=8000, help="default: 8000; 0 takes a free one"
     )
     parser.add_argument(
-        "--token", help=f"a secret that requests must bring (default: ${_TOKEN_VARIABLE})"
+        "--token",
+        help=f"a secret that requests must bring (default: ${_TOKEN_VARIABLE}, or a new one)",
     )
     parser.add_argument("--read-only", action="store_true", help="refuse all edits")
     parser.add_options("hardware", Runtime)
@@ -58,43 +61,49 @@ def _serve(arguments: argparse.Namespace) -> None:
         import_extra(module, "serve", "few-shot serve")
     import uvicorn
 
-    from few_shot.serve.start import open_gallery, save_target
+    from few_shot.serve.start import open_service, save_target
 
     # Before Paddle loads, so that a wrong flag or a busy port is reported at once.
     access, target = _access(arguments), save_target(arguments)
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(arguments.host, arguments.port))
-        gallery = open_gallery(arguments, target, stack)
+        service = open_service(arguments, target, stack)
 
         from few_shot.serve.app import make_app
+        from few_shot.serve.throttle import TimedProtocol
 
-        app = make_app(gallery, access, arguments.plugin or ())
-        if not (target or access.read_only):
-            log.warning("Edits will be lost when the server stops. --save FILE keeps them.")
-        elif target:
+        app = make_app(service, access, arguments.plugin or ())
+        if target:
             log.info("Every edit is saved to %s.", target)
-        print(f"Serving on {_address(listener)} (Ctrl+C stops it)", flush=True)
-        config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=10)
+        address, is_made = _address(listener), _given_token(arguments) is None
+        page = f"\nOpen {address}/?token={access.token}" * is_made
+        print(f"Serving on {address} (Ctrl+C stops it){page}", flush=True)
+        config = uvicorn.Config(
+            app, http=TimedProtocol, log_level="warning", ws="none", timeout_graceful_shutdown=10
+        )
         uvicorn.Server(config).run([listener])
+
+
+def _given_token(arguments: argparse.Namespace) -> str | None:
+    return os.environ.get(_TOKEN_VARIABLE) or None if arguments.token is None else arguments.token
 
 
 def _access(arguments: argparse.Namespace) -> "Access":
     from few_shot.serve.guards import Access, is_loopback
 
-    token = os.environ.get(_TOKEN_VARIABLE) or None if arguments.token is None else arguments.token
-    remedy = 'Make one with: python -c "import secrets; print(secrets.token_urlsafe())"'
+    token = _given_token(arguments)
     if token is not None and not re.fullmatch(f"[!-~]{{{MIN_TOKEN_LENGTH},}}", token):
         raise FewShotError(
-            f"A token needs {MIN_TOKEN_LENGTH} or more ASCII characters, and no spaces. {remedy}"
+            f"A token needs {MIN_TOKEN_LENGTH} or more ASCII characters, and no spaces. Leave it "
+            "out, and the server makes one."
         )
-    is_local = is_loopback(arguments.host)
-    if not (is_local or token or arguments.read_only):
-        raise FewShotError(
-            f"On --host {arguments.host}, anyone who reaches this machine could edit the "
-            f"classifier. Add --read-only, or give a token in {_TOKEN_VARIABLE} or --token. "
-            + remedy
-        )
-    return Access(token, arguments.read_only, local_names_only=is_local and not token)
+    if token:
+        return Access(token, arguments.read_only)
+    is_public = arguments.read_only and not is_loopback(arguments.host)
+    audience: Any = (
+        "this machine" if is_loopback(arguments.host) else "anyone" if is_public else "nobody"
+    )
+    return Access(secrets.token_urlsafe(24), arguments.read_only, audience)
 
 
 def _listen(host: str, port: int) -> socket.socket:

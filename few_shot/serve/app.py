@@ -10,25 +10,29 @@ from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartParser
 
 from few_shot import __version__
-from few_shot.errors import FewShotError
-from few_shot.serve import schemas
-from few_shot.serve.gallery import Gallery
-from few_shot.serve.guards import Access, Gate, Throttle, error_response
+from few_shot.errors import DiskError, FewShotError
+from few_shot.serve import limits, schemas
+from few_shot.serve.edit_routes import Editor, editing_routes
+from few_shot.serve.guards import Access, Gate, error_response
 from few_shot.serve.limits import Refusal
-from few_shot.serve.routes import editing_routes, reading_routes
+from few_shot.serve.routes import reading_routes
+from few_shot.serve.service import Service
+from few_shot.serve.throttle import Load, Throttle
 
 _PAGE = Path(__file__).with_name("page")
 _FILES_REMEDY = "Send the files themselves, as in curl -F images=@photo.jpg"
 
+MultiPartParser.spool_max_size = limits.MAX_BODY_BYTES  # An upload never reaches the disk.
 mimetypes.add_type("text/javascript", ".js")  # Windows' registry may call it plain text.
 
 
-def make_app(gallery: Gallery, access: Access, plugins: Sequence[str] = ()) -> FastAPI:
+def make_app(service: Service, access: Access, plugins: Sequence[str] = ()) -> FastAPI:
     # FastAPI's own pages of documentation load their scripts from elsewhere.
     app = FastAPI(title="few-shot serve", version=__version__, docs_url=None, redoc_url=None)
-    index = (_PAGE / "index.html").read_bytes()
+    index, load, editor = (_PAGE / "index.html").read_bytes(), Load(), Editor(service)
 
     @app.get("/", include_in_schema=False)
     async def page() -> HTMLResponse:
@@ -37,26 +41,28 @@ def make_app(gallery: Gallery, access: Access, plugins: Sequence[str] = ()) -> F
     @app.get("/health")
     async def health() -> schemas.Health:
         """Answers once the model is loaded."""
-        return schemas.Health(status="ok", ready=not gallery.now.fault)
+        return schemas.Health(status="ok", ready=not (service.now.fault or load.is_full))
 
-    for routes in (reading_routes(gallery, access, plugins), editing_routes(gallery)):
+    for routes in (reading_routes(editor, access, plugins), editing_routes(editor)):
         app.include_router(
             routes,
             responses={"4XX": {"model": schemas.Error}, "5XX": {"model": schemas.Error}},
             # For the description alone: the Gate checks the token.
-            dependencies=[Depends(HTTPBearer(auto_error=False))] if access.token else [],
+            dependencies=[Depends(HTTPBearer(auto_error=False))],
         )
     app.mount("/page", StaticFiles(directory=_PAGE))
     for kind in (FewShotError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _explain)
-    app.add_middleware(Throttle)
+    app.add_middleware(Throttle, load=load)
     app.add_middleware(Gate, access=access)
     return app
 
 
 async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, Refusal):
+        return error_response(error.status, str(error), error.code)
     if isinstance(error, FewShotError):
-        return error_response(error.status if isinstance(error, Refusal) else 400, str(error))
+        return error_response(507 if isinstance(error, DiskError) else 400, str(error))
     if isinstance(error, HTTPException):
         return error_response(error.status_code, error.detail)
     if isinstance(error, RequestValidationError):

@@ -1,12 +1,15 @@
 """Requests that arrive while the model is busy go through it together."""
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import IO
 
 from few_shot.errors import FewShotError
 from few_shot.predict.answers import Answer
-from few_shot.serve.gallery import Gallery, Revision
 from few_shot.serve.lanes import Lane
+from few_shot.serve.revision import Revision
+from few_shot.serve.service import Service
 from few_shot.serve.uploads import Upload
 
 # A batch takes no further request once it has this many images, since all of them wait for it.
@@ -20,23 +23,27 @@ class _Job:
     uploads: list[Upload]
     explain: int
     result: tuple[Revision, Answers] | Exception | None = None
+    is_wanted: bool = True
 
 
 class Batcher:
     """No request waits for others to arrive."""
 
-    def __init__(self, gallery: Gallery) -> None:
-        self._gallery, self._lane = gallery, Lane("predict")
+    def __init__(self, service: Service, lane: Lane) -> None:
+        self._service, self._lane = service, lane
         self._waiting: deque[_Job] = deque()
 
     async def answer(self, uploads: list[Upload], explain: int) -> tuple[Revision, Answers]:
         self._waiting.append(job := _Job(uploads, explain))
-        return await self._lane.run(self._finish, job)
+        try:
+            return await self._lane.run(self._finish, job)
+        finally:
+            job.is_wanted = False
 
     def _finish(self, job: _Job) -> tuple[Revision, Answers]:
         """An earlier request's batch may have done it already."""
         while job.result is None:
-            revision = self._gallery.now
+            revision = self._service.now
             self._run(revision, self._next_batch(revision))
         if isinstance(job.result, Exception):
             raise job.result
@@ -54,11 +61,23 @@ class Batcher:
     def _run(self, revision: Revision, batch: list[_Job]) -> None:
         try:
             revision.require_ready()
-            files = [each.file for job in batch for each in job.uploads if not each.error]
-            found = revision.classifier.answer_each(files, batch[0].explain)
+            asked: list[Upload] = []
+
+            def files() -> Iterator[IO[bytes]]:
+                """One by one, since a client may leave at any time."""
+                for job in batch:
+                    for upload in job.uploads:
+                        if job.is_wanted and not upload.error:
+                            asked.append(upload)
+                            yield upload.file
+
+            answers = [*revision.classifier.answer_each(files(), batch[0].explain)]
+            found = dict(zip(map(id, asked), answers, strict=True))
             for job in batch:
-                answers = [FewShotError(x.error) if x.error else next(found) for x in job.uploads]
-                job.result = revision, answers
+                job.result = (
+                    revision,
+                    [found.get(id(x), FewShotError(x.error)) for x in job.uploads],
+                )
         except Exception as error:
             if len(batch) == 1:
                 batch[0].result = error

@@ -2,24 +2,35 @@
 
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from few_shot.errors import DiskError
 from few_shot.predict.classifier import Classifier
 from few_shot.serve.limits import Refusal
+from few_shot.storage import full_scratch, scratch_folder
+
+
+def _saved(classifier: Classifier, folder: Path) -> Path:
+    """Without the pile's unlabelled images."""
+    file = folder / "served.classifier"
+    try:
+        classifier.copy().edit(lambda gallery: gallery.remove(gallery.unlabelled)).save(file)
+    except DiskError as error:
+        raise full_scratch() from error
+    return file
 
 
 def classifier_file(classifier: Classifier) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        classifier.save(file := Path(folder, "served.classifier"))
+    with scratch_folder() as folder:
+        file = _saved(classifier, folder)
         return file.read_bytes()
 
 
 def onnx_graph(classifier: Classifier, plugins: Sequence[str]) -> bytes:
     """In a process of its own, since tracing switches all of Paddle's threads to static mode."""
-    with tempfile.TemporaryDirectory() as folder:
-        classifier.save(file := Path(folder, "served.classifier"))
+    with scratch_folder() as folder:
+        file = _saved(classifier, folder)
         graph = file.with_suffix(".onnx")
         command = [sys.executable, "-m", "few_shot.export", str(file), "--out", str(graph)]
         done = subprocess.run(
@@ -31,5 +42,9 @@ def onnx_graph(classifier: Classifier, plugins: Sequence[str]) -> bytes:
         )
         if done.returncode:
             cause = done.stderr.rpartition("error: ")[2].strip()[-1000:]
-            raise Refusal(501, cause or f"The export stopped with status {done.returncode}.")
+            if cause.startswith(str(full_scratch())[:20]):
+                raise full_scratch()
+            raise Refusal(
+                501, cause or f"The export stopped with status {done.returncode}.", "export"
+            )
         return graph.read_bytes()

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from few_shot.predict.names import as_text
+from few_shot.text import as_text
 
-_LOGS = ("few_shot.predict.support", "few_shot.datasets.images", "few_shot.datasets.decoding")
+_LOGS = ("few_shot.embed.encoder", "few_shot.gallery.learning")
 _MOST_KEPT = 3
 
 

@@ -1,34 +1,45 @@
-"""The HTTP interface. A route's docstring is its OpenAPI description."""
+"""The routes that only read. A route's docstring is its OpenAPI description."""
 
+import asyncio
 import base64
-from collections import Counter
-from collections.abc import Callable, Sequence
+import io
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
+from fastapi import APIRouter, Query, Request, Response, UploadFile
 from fastapi.responses import JSONResponse
 
 from few_shot.datasets.files import IMAGE_SUFFIXES
+from few_shot.datasets.labels import Label
+from few_shot.embed.embedding import Embedding
+from few_shot.embed.encoder import Encoder
+from few_shot.gallery.learning import source_of
+from few_shot.predict.answers import NEAREST
 from few_shot.predict.holdout import leave_one_out, why_not_scorable
-from few_shot.predict.names import as_text
-from few_shot.predict.rows import NEAREST, Row
+from few_shot.predict.rows import Columns, Row
 from few_shot.serve import downloads, limits, schemas
 from few_shot.serve.batching import Batcher
-from few_shot.serve.gallery import Gallery, Revision
+from few_shot.serve.edit_routes import Editor, refuse_unread, stamp
 from few_shot.serve.guards import Access
 from few_shot.serve.lanes import Lane
 from few_shot.serve.limits import Refusal
+from few_shot.serve.revision import Revision
+from few_shot.serve.service import Service
 from few_shot.serve.uploads import Upload, admit
+from few_shot.text import as_text
 
 _BINARY = "application/octet-stream"
+_LARGE_SIDE = 1024
 
 
-def reading_routes(gallery: Gallery, access: Access, plugins: Sequence[str]) -> APIRouter:
-    routes, batcher, previews = APIRouter(), Batcher(gallery), Lane("preview")
-    scores = _Remembered("check", leave_one_out)
+def reading_routes(editor: Editor, access: Access, plugins: Sequence[str]) -> APIRouter:
+    routes, previews = APIRouter(), Lane("preview")
+    batcher = Batcher(editor.service, Lane("predict"))
+    scores = _Remembered("check", lambda classifier: _without_paths(leave_one_out(classifier)))
     files = _Remembered("file", downloads.classifier_file)
     graphs = _Remembered("export", partial(downloads.onnx_graph, plugins=plugins))
+    embedding = Lane("embed")
 
     @routes.post("/predict", response_model=list[schemas.Prediction])
     async def predict(
@@ -39,119 +50,106 @@ def reading_routes(gallery: Gallery, access: Access, plugins: Sequence[str]) -> 
         thumbnails: Annotated[bool, Query(description="Give a small copy of each.")] = False,
     ) -> Response:
         """A row for each image, in order. One that cannot be read has an `error` in its row."""
-        await _refuse_unread(request, query=("top", "explain", "thumbnails"))
+        await refuse_unread(request, query=("top", "explain", "thumbnails"))
         uploads = await admit(images)
+        await editor.current()
         revision, answers = await batcher.answer(uploads, NEAREST * explain)
+        columns = Columns.of(revision.classifier, top, explain)
         rows = [
-            Row.from_answer(upload.name, answer, top or 1).to_json(bool(top))
-            for upload, answer in zip(uploads, answers, strict=True)
+            Row(x.name, answer).to_json(columns) for x, answer in zip(uploads, answers, strict=True)
         ]
+        for neighbour in (each for row in rows for each in row.get("nearest", ())):
+            neighbour["path"] = None
         if thumbnails:
             await previews.run(_add_thumbnails, revision, uploads, rows)
-        return JSONResponse(rows, headers=_stamp(revision))
+        return JSONResponse(rows, headers=stamp(revision))
+
+    @routes.post("/embed", response_model=list[schemas.Features])
+    async def embed(
+        request: Request,
+        images: list[UploadFile],
+        patches: Annotated[bool, Query(description="Give each patch's features too.")] = False,
+    ) -> Response:
+        """A row for each image, with what `few-shot embed` writes. It needs no examples."""
+        await refuse_unread(request, query=("patches",))
+        uploads, now = await admit(images), await editor.current()
+        if patches and len(uploads) > limits.MAX_IMAGES_WITH_PATCHES:
+            raise Refusal(
+                413, f"With patches, send at most {limits.MAX_IMAGES_WITH_PATCHES} images."
+            )
+        return await embedding.run(
+            lambda: JSONResponse([*_embedded(now.gallery.encoder, uploads, patches)])
+        )
 
     @routes.get("/classifier")
     async def describe() -> schemas.Description:
         """Its classes, its settings, and whether it can answer."""
-        return _description(gallery, access)
+        now = await editor.current()
+        return await asyncio.to_thread(_description, now, editor.service, access)
 
     @routes.get("/examples", response_model=list[schemas.Example])
-    async def list_examples(label: str | None = None) -> Response:
-        """All of them or those of one class, by class and then by file name."""
-        now = gallery.now
-        wanted = None if label is None else now.known_label(label)
+    async def list_examples(
+        request: Request,
+        label: str | None = None,
+        class_id: str | None = None,
+        offset: Annotated[int, Query(ge=0)] = 0,
+        limit: Annotated[int, Query(ge=1, le=limits.MAX_LISTED)] = limits.MAX_LISTED,
+    ) -> Response:
+        """All of them or those of one class, by class and then by file name, a page at a time.
+
+        The header Total-Count says how many there are, and Link gives the next page.
+        """
+        now, is_all = await editor.current(), label is None and class_id is None
+        chosen = (
+            now.gallery.examples
+            if is_all
+            else now.members[editor.service.label(label, class_id, known=True)]
+        )
         rows = [
-            {"name": x.name, "label": x.label, "thumbnail": f"thumbnails/{x.pixel_hash}"}
-            for x in now.classifier.examples_
-            if wanted in (None, x.label)
+            {"id": x.id, "name": x.name, "label": x.label, "thumbnail": f"thumbnails/{x.id}"}
+            for x in chosen[offset : offset + limit]
         ]
-        return JSONResponse(rows, headers=_stamp(now))
+        headers = stamp(now) | {"Total-Count": str(len(chosen))}
+        if offset + limit < len(chosen):
+            following = request.url.remove_query_params("token").include_query_params(
+                offset=offset + limit
+            )
+            headers["Link"] = f'<examples?{following.query}>; rel="next"'
+        return JSONResponse(rows, headers=headers)
 
     @routes.get("/thumbnails/{key}", response_class=Response)
-    async def thumbnail(key: str) -> Response:
-        """An example as a JPEG of at most 128×128."""
-        if (picture := gallery.now.thumbnails.get(key)) is None:
-            raise Refusal(404, "No example has that thumbnail. GET /examples lists them.")
+    async def thumbnail(key: str, large: bool = False) -> Response:
+        """An example as a JPEG of at most 128×128; or if `large`, from its file if it has one."""
+        (example,) = (now := editor.service.now).examples(ids=[key])
+
+        def enlarged() -> bytes:
+            original = editor.service.original(example)
+            source = io.BytesIO(original) if original else source_of(example)
+            return now.gallery.encoder.picture(source, _LARGE_SIDE)
+
+        picture = await previews.run(enlarged) if large else example.thumbnail
         return Response(picture, media_type="image/jpeg")
 
     @routes.get("/check", response_model=dict[str, Any])
     async def check() -> Response:
         """The result of `leave_one_out`: the score, the `mistakes` and the `misfiled` examples."""
-        now = gallery.now
-        if fault := why_not_scorable(now.classifier._fitted()):
-            raise Refusal(409, fault)
-        return JSONResponse(await scores.of(now), headers=_stamp(now))
+        now = await editor.current()
+        if fault := why_not_scorable(now.gallery):
+            raise Refusal(409, fault, "too_few")
+        return JSONResponse(await scores.of(now), headers=stamp(now))
 
     @routes.get("/classifier/file", response_class=Response)
     async def download_file() -> Response:
         """The classifier file, which every command takes as MODEL."""
-        now = gallery.now
+        now = await editor.current()
         return _attachment(await files.of(now), "few-shot.classifier", now)
 
     @routes.get("/classifier/onnx", response_class=Response)
     async def download_graph() -> Response:
         """The graph of `few-shot export`. It needs the onnx extra."""
-        now = gallery.now
+        now = await editor.current()
         now.require_ready()
         return _attachment(await graphs.of(now), "few-shot.onnx", now)
-
-    return routes
-
-
-def editing_routes(gallery: Gallery) -> APIRouter:
-    routes, lane = APIRouter(), Lane("edit")
-
-    async def edit(change: Callable[..., Any], *arguments: Any) -> tuple[Any, Revision]:
-        return await lane.run(lambda: (change(*arguments), gallery.now))
-
-    async def acknowledged(change: Callable[..., str | None], *arguments: Any) -> Response:
-        key, revision = await edit(change, *arguments)
-        undo = {"undo": key} if key else {}
-        return JSONResponse({"revision": revision.number, **undo}, headers=_stamp(revision))
-
-    @routes.post("/examples", response_model=list[schemas.Addition])
-    async def add_examples(
-        request: Request, label: Annotated[str, Form()], images: list[UploadFile]
-    ) -> Response:
-        """Add images to a class, which may be new. Each gets a row, as in POST /predict."""
-        await _refuse_unread(request, form=("label",))
-        rows, revision = await edit(gallery.add, label, await admit(images))
-        return JSONResponse(rows, headers=_stamp(revision))
-
-    @routes.post("/examples/relabel", response_model=schemas.Edited)
-    async def relabel_examples(body: schemas.Relabelling) -> Response:
-        """Move examples to a class, which may be new."""
-        return await acknowledged(gallery.relabel, body.names, body.label)
-
-    @routes.post("/examples/remove", response_model=schemas.Removed)
-    async def remove_examples(body: schemas.Names) -> Response:
-        """A class goes with its last example."""
-        return await acknowledged(gallery.remove, body.names)
-
-    @routes.post("/classes", response_model=schemas.Edited)
-    async def add_class(body: schemas.OneClass) -> Response:
-        """A class with a name and no examples, for a model that reads names."""
-        return await acknowledged(gallery.add_class, body.label)
-
-    @routes.post("/classes/rename", response_model=schemas.Edited)
-    async def rename_class(body: schemas.Renaming) -> Response:
-        """If `new_label` is a class already, the two become one."""
-        return await acknowledged(gallery.rename_class, body.label, body.new_label)
-
-    @routes.post("/classes/remove", response_model=schemas.Removed)
-    async def remove_class(body: schemas.OneClass) -> Response:
-        """With all its examples."""
-        return await acknowledged(gallery.remove_class, body.label)
-
-    @routes.post("/undo", response_model=schemas.Edited)
-    async def undo_removal(body: schemas.Undo) -> Response:
-        """Put back what a removal took."""
-        return await acknowledged(gallery.restore, body.undo)
-
-    @routes.post("/settings", response_model=schemas.Edited)
-    async def change_settings(body: schemas.Settings) -> Response:
-        """When the answer is "unknown". Each setting means what its flag does."""
-        return await acknowledged(gallery.configure, body.model_dump(exclude_unset=True))
 
     return routes
 
@@ -166,30 +164,8 @@ class _Remembered:
         return await self._lane.run(self._work, revision.classifier)
 
 
-async def _refuse_unread(
-    request: Request, query: Sequence[str] = (), form: Sequence[str] = ()
-) -> None:
-    """FastAPI passes over a field that a route lacks, and keeps the last of a repeated one."""
-    fields = await request.form()
-    for place, given, known in [
-        ("query", request.query_params, query),
-        ("form", fields, ("images", *form)),
-    ]:
-        if unread := [name for name in given if name not in known]:
-            is_setting = unread[0] in schemas.Settings.model_fields
-            remedy = "POST /settings sets it" if is_setting else "/openapi.json has the routes"
-            raise Refusal(422, f"This route takes no {unread[0]!r} in the {place}. {remedy}.")
-    for name in form:
-        if len(set(fields.getlist(name))) > 1:
-            raise Refusal(422, f"A request has one {name}. Send a request for each.")
-
-
-def _stamp(revision: Revision) -> dict[str, str]:
-    return {"Classifier-Revision": str(revision.number)}
-
-
 def _attachment(content: bytes, name: str, revision: Revision) -> Response:
-    headers = _stamp(revision) | {"Content-Disposition": f'attachment; filename="{name}"'}
+    headers = stamp(revision) | {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(content, headers=headers, media_type=_BINARY)
 
 
@@ -197,22 +173,45 @@ def _add_thumbnails(revision: Revision, uploads: list[Upload], rows: list[dict[s
     """Browsers cannot show TIFF or HEIC, nor hold hundreds of whole photos."""
     for upload, row in zip(uploads, rows, strict=True):
         if "error" not in row:
-            picture = base64.b64encode(revision.thumbnail(upload)).decode()
+            picture = base64.b64encode(revision.gallery.encoder.picture(upload.file)).decode()
             row["thumbnail"] = f"data:image/jpeg;base64,{picture}"
 
 
-def _description(gallery: Gallery, access: Access) -> schemas.Description:
-    now = gallery.now
-    classifier, model = now.classifier, now.classifier.model
-    counts = Counter(example.label for example in classifier.examples_)
+def _embedded(encoder: Encoder, uploads: list[Upload], patches: bool) -> Iterator[dict[str, Any]]:
+    results = encoder.each((each.file for each in uploads if not each.error), patches)
+    for upload in uploads:
+        if isinstance(found := upload.error or next(results), Embedding):
+            (vector,) = encoder.vectors(found.features[None]).tolist()
+            extra = {} if found.patches is None else {"patches": found.patches.tolist()}
+            yield {"path": upload.name, "features": vector, **extra}
+        else:
+            yield {"path": upload.name, "features": None, "error": str(found)}
+
+
+def _without_paths(value: Any) -> Any:
+    """Where the examples lie on this machine is no client's concern."""
+    if isinstance(value, dict):
+        return {key: None if key == "path" else _without_paths(x) for key, x in value.items()}
+    return [*map(_without_paths, value)] if isinstance(value, list) else value
+
+
+def _description(now: Revision, service: Service, access: Access) -> schemas.Description:
+    classifier, gallery, model = now.classifier, now.gallery, now.classifier.model
+
+    def entry(label: Label) -> schemas.ClassCount:
+        count, key = gallery.counts[label], gallery.classes[label].id
+        return schemas.ClassCount(label=label, examples=count, id=key, stamp=now.stamp_of(label))
+
     return schemas.Description(
         revision=now.number,
+        instance=service.instance,
         method=model.method.name,
         backbone=model.card.backbone.part.name,
-        classes=[schemas.ClassCount(label=each, examples=counts[each]) for each in now.classes],
+        classes=[*map(entry, gallery.labels)],
+        empty_classes=[*map(entry, sorted(gallery.classes.keys() - {*gallery.labels}))],
         ready=not now.fault,
         reason=now.fault,
-        warnings=list(gallery.warnings),
+        warnings=list(service.warnings),
         unknown=classifier.unknown,
         unknown_rate=classifier.unknown_rate,
         threshold=None if now.fault else classifier.threshold_,
@@ -220,7 +219,7 @@ def _description(gallery: Gallery, access: Access) -> schemas.Description:
         invert=classifier.invert,
         reads_names=model.learner.reads_names,
         read_only=access.read_only,
-        saved_as=as_text(gallery.file.path.name) if gallery.file else None,
+        saved_as=as_text(service.file.name) if service.file and not access.read_only else None,
         image_suffixes=sorted(IMAGE_SUFFIXES),
         max_body_bytes=limits.MAX_BODY_BYTES,
     )

@@ -1,6 +1,14 @@
 """The JSON of requests and answers, as /openapi.json describes it."""
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    model_validator,
+)
 
 Label = str | StrictInt | StrictFloat
 
@@ -10,40 +18,68 @@ class _Request(BaseModel):
 
 
 class Names(_Request):
-    names: list[str] = Field(min_length=1, description="Of examples, as GET /examples has them.")
+    names: list[str] = Field([], description="Of examples, as GET /examples has them.")
+    ids: list[str] = Field([], description="In place of names. An id never passes to another.")
 
-
-class Relabelling(Names):
-    label: Label
+    @model_validator(mode="after")
+    def has_some(self) -> "Names":
+        if not (self.names or self.ids):
+            raise ValueError("give some names or ids")
+        return self
 
 
 class OneClass(_Request):
-    label: Label
+    label: Label | None = None
+    class_id: str | None = Field(None, description="In place of the label. Renaming keeps it.")
+
+    @model_validator(mode="after")
+    def has_one(self) -> "OneClass":
+        if (self.label is None) == (self.class_id is None):
+            raise ValueError("give a label, or else a class_id")
+        return self
+
+
+class Relabelling(Names, OneClass):
+    pass
+
+
+class Creating(OneClass):
+    empty: StrictBool = Field(False, description="It gets no images until it has an example.")
 
 
 class Renaming(OneClass):
-    new_label: Label
+    new_label: Label | None = None
+    new_class_id: str | None = Field(None, description="Of the class to merge it into.")
+
+
+class Removing(OneClass):
+    stamp: str | None = Field(None, description="The class's, to refuse if it has changed since.")
 
 
 class Undo(_Request):
-    undo: str = Field(description="The key that a removal returned.")
+    undo: str = Field(description="The key that an edit returned.")
 
 
 class Settings(_Request):
     """Those that are left out stay as they are."""
 
-    unknown: StrictBool = False
+    unknown: StrictBool | None = Field(
+        None, description="null is for plainly foreign images alone."
+    )
     unknown_rate: StrictFloat = 0.05
     reject: StrictFloat | None = None
 
 
 class Error(BaseModel):
     error: str
+    code: str | None = Field(None, description="The kind of error, for some.")
 
 
 class Health(BaseModel):
     status: str
-    ready: bool = Field(description="Whether there are enough examples for POST /predict.")
+    ready: bool = Field(
+        description="Whether there are enough examples, and room, for POST /predict."
+    )
 
 
 class Guess(BaseModel):
@@ -54,7 +90,7 @@ class Guess(BaseModel):
 class Neighbour(BaseModel):
     name: str
     label: Label
-    path: str | None
+    path: None = Field(description="The server gives no paths.")
     similarity: float
 
 
@@ -64,6 +100,7 @@ class Prediction(BaseModel):
     path: str = Field(description="The upload's file name.")
     label: Label | None
     probability: float | None
+    rejected: bool = Field(description='Whether the label is the answer "unknown".')
     closest: Label | None = Field(None, description='The likeliest class of an "unknown".')
     familiarity: float | None = None
     top: list[Guess] | None = None
@@ -72,9 +109,17 @@ class Prediction(BaseModel):
     error: str | None = None
 
 
+class Features(BaseModel):
+    path: str = Field(description="The upload's file name.")
+    features: list[float] | None
+    patches: list[list[list[float]]] | None = Field(None, description="[h,w,D]")
+    error: str | None = None
+
+
 class Addition(BaseModel):
     path: str = Field(description="The upload's file name.")
     added: bool = Field(description="False on an error, or if the class had the image already.")
+    id: str | None = None
     name: str | None = None
     label: Label | None = None
     conflicts: list[str] = Field([], description="Its copies among the examples of other classes.")
@@ -82,6 +127,7 @@ class Addition(BaseModel):
 
 
 class Example(BaseModel):
+    id: str
     name: str
     label: Label
     thumbnail: str = Field(description="The URL of a JPEG, relative to the server's root.")
@@ -89,26 +135,31 @@ class Example(BaseModel):
 
 class Edited(BaseModel):
     revision: int
+    undo: str | None = Field(None, description="The key for POST /undo.")
 
 
-class Removed(Edited):
-    undo: str = Field(description="The key for POST /undo.")
+class NewClass(Edited):
+    id: str
 
 
 class ClassCount(BaseModel):
     label: Label
     examples: int
+    id: str
+    stamp: str = Field(description="It changes with the class's examples.")
 
 
 class Description(BaseModel):
     revision: int = Field(description="The number of edits since the server started.")
+    instance: str = Field(description="It changes when the server starts again.")
     method: str
     backbone: str
     classes: list[ClassCount]
+    empty_classes: list[ClassCount] = Field(description="They get no images.")
     ready: bool
     reason: str | None = Field(description="Why it is not ready.")
     warnings: list[str] = Field(description="Of images that did not suit the model.")
-    unknown: bool
+    unknown: bool | None
     unknown_rate: float
     threshold: float | None
     reject: float | None

@@ -6,7 +6,7 @@ from typing import IO, NamedTuple
 
 from fastapi import UploadFile
 
-from few_shot.datasets.decoding import count_pixels
+from few_shot.images.decoding import count_pixels
 from few_shot.serve import limits
 from few_shot.serve.limits import Refusal
 

@@ -6,7 +6,7 @@ import paddle.nn.functional as F
 from paddle import Tensor
 
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.images import normalise
+from few_shot.images.preparing import normalise
 
 _BORDER = 4  # As wide as the filter, so that it can lie wholly outside the image.
 _GRID = 5

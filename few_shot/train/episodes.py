@@ -43,7 +43,10 @@ class TrainingEpisodes(Callback):
                     f"{flag_name(name)} is for drawings, and {options.dataset} holds photos. "
                     "Leave it out."
                 )
+        if options.rotations and classes.settings.style == "glyph":
+            raise FewShotError("--rotations is for photos. Drawings are turned already.")
         classes = classes.with_mirrors() if options.mirrors else classes
+        classes = classes.with_rotations() if options.rotations else classes
         self._classes, self._options = classes, options
         self._drawer = EpisodeDrawer(
             classes.counts, options.train_shape, names=classes.names, flag_suffix="-train"
@@ -58,7 +61,7 @@ class TrainingEpisodes(Callback):
             )
         each = options.meta_batch_size // ranks.size
         self._own = slice(ranks.rank * each, (ranks.rank + 1) * each)
-        self._names_classes = learner is not None and learner.pretrains
+        self._names_classes = learner is not None and learner.needs_classes
         fixed = learner is not None and learner.encoder.frozen and not options.distortion
         self._features = Features.lasting(learner, classes) if learner and fixed else None
         self._augments = options.augment and classes.settings.style != "glyph" and not fixed
@@ -106,9 +109,18 @@ class TrainingEpisodes(Callback):
             # A generator for each task, so that its photos do not depend on the number of ranks.
             rngs = map(np.random.default_rng, self._rng.integers(2**63, size=len(step))[self._own])
             tasks = zip(own, rngs, strict=True)
-            return np.stack([augmented_photos(self._classes, *task) for task in tasks])
+            return np.stack([self._augmented(*task) for task in tasks])
         images = self._classes.images(own)
         return distort(images, self._distortions(step)) if self._options.distortion else images
+
+    def _augmented(self, indices: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A photo is turned last: mirrored after a quarter turn, it would be in another class."""
+        upright = len(self._classes.pixels) // self._options.forms_of_a_class
+        images = augmented_photos(self._classes, indices % upright, rng)
+        for turns in range(1, self._options.forms_of_a_class):
+            chosen = indices // upright == turns
+            images[chosen] = np.rot90(images[chosen], turns, (2, 3))
+        return images
 
     def _from_device(self, store: DeviceImages, steps: np.ndarray) -> Iterator[Episode]:
         """The same episodes. A copy to a GPU waits for it, so many steps' numbers go at once."""

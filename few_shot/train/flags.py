@@ -10,8 +10,9 @@ from pathlib import Path
 
 from few_shot.core.drawing import EpisodeShape
 from few_shot.core.recipes import RECIPE_NAMES
+from few_shot.images.preparing import MAX_IMAGE_SIZE
 from few_shot.options import BIT_DEPTH_HELP, ENCODING_HELP, TIDY_HELP, Options, option
-from few_shot.settings import MAX_IMAGE_SIZE, MAX_WAYS
+from few_shot.settings import MAX_WAYS
 
 
 def _count(default: int, help: str, *aliases: str) -> int:
@@ -31,7 +32,9 @@ class TrainOptions(Options):
     )
     split: str = option("standard", "standard (default) or, for Omniglot, vinyals")
     encoding: str = option("", ENCODING_HELP)
-    bit_depth: int = option(16, f"{BIT_DEPTH_HELP} (default: 16)", minimum=8, maximum=16)
+    bit_depth: int = option(
+        0, f"{BIT_DEPTH_HELP} (default: from the images)", minimum=0, maximum=16
+    )
     split_seed: int = option(
         -1, "deals out the classes of a folder that has no parts (default: --seed)", minimum=-1
     )
@@ -63,6 +66,7 @@ class TrainOptions(Options):
         0.0, "strength of random distortions of drawings; about 1 suits", minimum=0, maximum=10
     )
     mirrors: bool = option(False, "train on mirrored drawings too, as classes of their own")
+    rotations: bool = option(False, "train on turned photos too, as classes of their own")
     alphabet_ways: int = option(
         0, "draw an episode's classes this many from each alphabet; 0 for any mix", minimum=0
     )
@@ -101,6 +105,11 @@ class TrainOptions(Options):
     def default_folder(self) -> Path:
         name = Path(os.path.abspath(self.dataset)).name.removesuffix(".zip")  # noqa: PTH100
         return Path("runs", f"{self.method}-{name}")
+
+    @property
+    def forms_of_a_class(self) -> int:
+        """How many classes training makes of each."""
+        return (2 if self.mirrors else 1) * (4 if self.rotations else 1)
 
     @property
     def train_shape(self) -> EpisodeShape:

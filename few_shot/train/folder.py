@@ -63,9 +63,8 @@ class RunFolder:
             try:
                 self.path.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(filelock.FileLock(self.path / ".lock", timeout=0))
-                for file in self._files:
-                    for left_by_a_kill in self.path.glob(f".{file.name}.*.partial"):
-                        left_by_a_kill.unlink()
+                for leftover in self.path.glob(".*.partial"):  # Of a run that was killed.
+                    leftover.unlink()
                 # The lock file may be older than a change of permissions, so it proves nothing.
                 tempfile.TemporaryFile(dir=self.path).close()
             except filelock.Timeout as error:

@@ -13,12 +13,14 @@ from few_shot.core.runtime import Runtime
 from few_shot.datasets.catalogue import DATASETS
 from few_shot.errors import FewShotError
 from few_shot.ops import set_threads
+from few_shot.options import names_in
 from few_shot.storage import write_atomically
 from few_shot.train.flags import Outputs, TrainOptions
 from few_shot.train.folder import RunFolder
 from few_shot.train.plan import resumed_plan
 from few_shot.train.ranks import Ranks
 from few_shot.train.run import Context, PathLike, follow, train_in
+from few_shot.utils import own_random_state
 
 
 def train(
@@ -36,7 +38,7 @@ def train(
     `settings` are the command's flags, as in `train(method="maml", order=2, epochs=5)`.
     `callbacks` run after validation and before the checkpoint; the numbers they log are kept.
     """
-    unstored = [*Runtime.names(), *Outputs.names()]
+    unstored = [*names_in(Runtime), *names_in(Outputs)]
     given = {name: value for name, value in settings.items() if name not in unstored}
     for name in "dataset", "init":
         if isinstance(given.get(name), os.PathLike):
@@ -46,7 +48,7 @@ def train(
             given[registry.kind] = registry.name_of(given[registry.kind])
     path = Path(out or TrainOptions.pick(given).default_folder)
     runtime, outputs = Runtime.pick(settings), Outputs.pick(settings)
-    with runtime.applied():
+    with runtime.applied(), own_random_state():
         ranks = Ranks()
         if ranks.size > 1 and not runtime.threads:
             set_threads(ranks.cores_each)
@@ -65,6 +67,7 @@ def train(
 Results = dict[str, Any]
 
 _OF_ONE_RUN = ("accuracy", "ci95", "loss", "val_accuracy", "best_epoch", "epochs", "seconds")
+_ALONE = ("inductive_accuracy", "inductive_ci95")
 
 
 def train_seeds(
@@ -106,7 +109,7 @@ def _shared_settings(out: Path, given: Mapping[str, Any], resume: bool) -> Mappi
 
 
 def _summarise(runs: Sequence[Results]) -> Results:
-    summary = {key: value for key, value in runs[0].items() if key not in _OF_ONE_RUN}
+    summary = {key: value for key, value in runs[0].items() if key not in _OF_ONE_RUN + _ALONE}
     summary["settings"] = {key: x for key, x in summary["settings"].items() if key != "seed"}
     for prefix in "", "val_":
         accuracies = [run[f"{prefix}accuracy"] for run in runs]

@@ -13,8 +13,17 @@ from few_shot.options import flag_name, names_in, pick
 from few_shot.settings import MAX_ACTIVATIONS
 from few_shot.train.flags import Outputs, Shorthands, TrainOptions
 
-_OF_EVERY_RUN = [*TrainOptions.names(), *Shorthands.names(), "backbone", "freeze"]
-_UNSTORED = [*Runtime.names(), *Outputs.names(), "out", "resume", "seeds", "data", "json", "plugin"]
+_OF_EVERY_RUN = [*names_in(TrainOptions), *names_in(Shorthands), "backbone", "freeze"]
+_UNSTORED = [
+    *names_in(Runtime),
+    *names_in(Outputs),
+    "out",
+    "resume",
+    "seeds",
+    "data",
+    "json",
+    "plugin",
+]
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,7 @@ class Plan:
     def of(cls, values: Mapping[str, Any]) -> "Plan":
         training, backbone = TrainOptions.pick(values), BackboneOptions.pick(values)
         options = METHODS[training.method].options
-        names = [*_OF_EVERY_RUN, *names_in(options), *(backbone.own or ("width", "norm"))]
+        names = [*_OF_EVERY_RUN, *names_in(options), *backbone.own]
         if twice := [name for name in names if (names + _UNSTORED).count(name) > 1]:
             raise FewShotError(
                 f"{flag_name(twice[0])} would mean two things with {training.method} on "
@@ -154,4 +163,6 @@ def _without_shorthands(given: Mapping[str, Any], defaults: Mapping[str, Any]) -
     if "eval_batches" in given:
         tasks = TrainOptions.pick({**defaults, **given}).meta_batch_size
         meant["val_episodes"] = shorthands.eval_batches * tasks
-    return meant | {name: value for name, value in given.items() if name not in Shorthands.names()}
+    return meant | {
+        name: value for name, value in given.items() if name not in names_in(Shorthands)
+    }

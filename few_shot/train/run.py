@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 from few_shot.callbacks import Callback, VisualDLLogger
 from few_shot.checkpoints.model import new_model
-from few_shot.core.features import unit
 from few_shot.core.registry import METHODS
 from few_shot.core.runtime import on_gpu
 from few_shot.errors import FewShotError
 from few_shot.eval.trial import Trial
-from few_shot.predict.familiarity import one_example_levels, sample_vectors
+from few_shot.gallery.similarity import measured_scale, sample_vectors
 from few_shot.storage import write_atomically
 from few_shot.train.callbacks import RunKeeper, RunRestorer, Validation, steering_callbacks
 from few_shot.train.episodes import TrainingEpisodes
@@ -95,8 +94,8 @@ class _Run:
         model.learner.require_ways(max(options.k_train, options.k_val))
         if options.take_turns and not model.learner.takes_turns:
             raise FewShotError(
-                f"--take-turns is for methods that compare features, not for {options.method}. "
-                "Leave it out."
+                f"--take-turns is for methods that compare features and have no `loss` of their "
+                f"own, and not for {options.method}. Leave it out."
             )
         self._learner = model.learner
         if not state.history:
@@ -132,9 +131,10 @@ class _Run:
         state = self.state
         self._learner.load_weights(state.best_weights)
         if not (state.card.backbone.freeze and state.card.backbone.part.published):  # It has one.
-            vectors, labels = sample_vectors(self._learner, self._validating, _THRESHOLD_IMAGES)
-            levels = one_example_levels(unit(vectors), labels)
-            folder.write_best(replace(state, card=replace(state.card, familiarity=levels)))
+            sample = sample_vectors(self._learner, self._validating, _THRESHOLD_IMAGES)
+            scale = measured_scale([sample], self._learner.encoder.num_features)
+            card = replace(state.card, familiarity=tuple(scale.levels), centre=tuple(scale.centre))
+            folder.write_best(replace(state, card=card))
 
     def test(self, folder: RunFolder) -> dict[str, Any]:
         state = self.state

@@ -16,10 +16,10 @@ from few_shot.core.registry import METHODS
 from few_shot.datasets.catalogue import DATASETS, find_source, load_splits
 from few_shot.datasets.class_set import ClassSet
 from few_shot.datasets.episode_fit import fit_episodes
-from few_shot.datasets.images import ImageSettings
 from few_shot.datasets.splits import PARTS, Splits
 from few_shot.datasets.summary import report_parts
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import ImageSettings
 from few_shot.options import flag_name
 from few_shot.train.flags import TrainOptions
 from few_shot.train.folder import RunState
@@ -43,7 +43,7 @@ def new_run(given: Mapping[str, Any], data: Folder) -> tuple[RunState, Parts]:
     images = replace(
         usual,
         size=options.image_size or usual.size,
-        bit_depth=options.bit_depth,
+        bit_depth=options.bit_depth or None,
         draft=options.dataset not in DATASETS,  # A benchmark's pixels stay as others have them.
     )
     sized_for = METHODS[options.method].build.sized_for
@@ -70,7 +70,7 @@ def new_run(given: Mapping[str, Any], data: Folder) -> tuple[RunState, Parts]:
     flags = [str(word) for name, value in given.items() for word in (flag_name(name), value)]
     card = replace(
         card,
-        options=sized_for(plan.method, len(parts["train"]) * (2 if options.mirrors else 1)),
+        options=sized_for(plan.method, len(parts["train"]) * options.forms_of_a_class),
         images=splits.settings,
         dataset=splits.dataset,
         split=options.split,
@@ -104,7 +104,8 @@ def resumed_run(state: RunState, given: Mapping[str, Any], data: Folder) -> tupl
     )
     parts = {name: splits.part(name) for name in PARTS}
     plan, parts = _fitted(plan, splits, parts, fixed=plan.values())
-    changed = [name for name in PARTS if parts[name].fingerprint() != state.fingerprints.get(name)]
+    found = {name: parts[name].fingerprint() for name in PARTS}
+    changed = [name for name in PARTS if found[name] != state.fingerprints.get(name, found[name])]
     if changed:
         raise FewShotError(
             f"Cannot resume with changed data: the images or names of the {' and '.join(changed)} "
@@ -113,7 +114,7 @@ def resumed_run(state: RunState, given: Mapping[str, Any], data: Folder) -> tupl
             "start a new run with another --out."
         )
     card = replace(card, command=command, dataset=splits.dataset)
-    return replace(state, plan=plan, card=card), parts
+    return replace(state, plan=plan, card=card, fingerprints=found), parts
 
 
 def _fitted(plan: Plan, splits: Splits, parts: Parts, fixed: Container[str]) -> tuple[Plan, Parts]:

@@ -4,12 +4,11 @@ import safetensors.numpy
 
 from few_shot.checkpoints import Card
 from few_shot.core.registry import METHODS
-from few_shot.datasets.images import ImageSettings
+from few_shot.images.preparing import ImageSettings
 from few_shot.methods import BackboneOptions
 
 SMALL = {
     "resnet9": {"widths": (32, 32, 64, 32)},
-    "resnet12": {"widths": (32, 64, 32, 64)},
     "resnet18": {"widths": (32, 64, 96, 32)},
     "dinov2-small": {"heads": 2, "depth": 2},
     "photos": {"heads": 1, "depth": 4},
@@ -20,7 +19,7 @@ BACKBONES = {
     "group": (BackboneOptions(width=32, norm="group"), 35),
     "fine": (BackboneOptions("conv4-fine"), 18),
     "resnet9": (BackboneOptions("resnet9"), 35),
-    "resnet12": (BackboneOptions("resnet12"), 35),
+    "resnet12": (BackboneOptions("resnet12", width=32), 35),
     "resnet18": (BackboneOptions("resnet18"), 41),
     "dinov2": (BackboneOptions("dinov2-small"), 42),
     "photos": (BackboneOptions("photos"), 224),
@@ -31,8 +30,10 @@ BACKBONES = {
 
 def card_of(backbone, method="proto", **options):
     chosen, size = BACKBONES[backbone]
-    style = "frame" if backbone == "photos" else "photo"
-    return Card(method, METHODS.options_for(method, options), chosen, ImageSettings(style, size, 3))
+    images = (
+        ImageSettings("frame", size, 3) if backbone == "photos" else ImageSettings.imagenet(size)
+    )
+    return Card(method, METHODS.options_for(method, options), chosen, images)
 
 
 def noise(*shape, seed=0):
@@ -47,4 +48,5 @@ def write_published(network, key, folder):
         array = rng.normal(is_factor, spread, weight.shape)
         tensors[key(name)] = array.astype(np.float32)
     folder.mkdir(parents=True)
-    safetensors.numpy.save_file(tensors, folder / "model.safetensors")
+    safetensors.numpy.save_file(tensors, file := folder / "model.safetensors")
+    return file

@@ -9,8 +9,8 @@ import pytest
 from few_shot import FewShotError, ops
 from few_shot.checkpoints import load_model, new_model, save_model
 from few_shot.core.episode import Episode
-from few_shot.datasets.images import ImageSettings
 from few_shot.export import export_model
+from few_shot.images.preparing import ImageSettings
 from few_shot.methods import BackboneOptions
 from few_shot.predict import Classifier
 from tests.backbones.small import BACKBONES, card_of, noise

@@ -13,7 +13,6 @@ from few_shot import FewShotError, ops
 from few_shot.backbones import photos
 from few_shot.checkpoints import load_model
 from few_shot.checkpoints.published import pretrained_file
-from few_shot.core.registry import BACKBONES
 from few_shot.datasets import prepare_image
 from few_shot.eval import evaluate_model
 from few_shot.export import export_model
@@ -125,17 +124,15 @@ def test_episodes_get_the_names_of_their_own_classes(read, tmp_path, monkeypatch
     evaluate_model(
         "photos", dataset=paint(tmp_path / "a"), k_test=3, n_test=1, q_test=1, episodes=9
     )
-    assert np.concatenate(weights).min() > 0
+    assert len(weights) == 9 and min(weights) > 0
 
 
-def test_a_classifier_file_keeps_the_names_and_reads_only_new_ones(read, tmp_path, caplog):
+def test_a_classifier_file_keeps_the_names_and_reads_only_new_ones(read, tmp_path):
     folder = paint(tmp_path / "a")
     shutil.rmtree(folder / "green")
     shutil.rmtree(folder / "blue")
-    (folder / "green").mkdir()
     queries = [Image.new("RGB", (9, 9), colour) for colour in COLOURS.values()]
-    fitted = Classifier("photos").fit(folder)
-    assert "names alone: 'green'." in caplog.text
+    fitted = Classifier("photos").add(folder).add_class("green")
     fitted.save(tmp_path / "a.classifier")
     read.clear()
     loaded = Classifier.load(tmp_path / "a.classifier")
@@ -150,8 +147,11 @@ def test_a_classifier_file_keeps_the_names_and_reads_only_new_ones(read, tmp_pat
 def test_a_class_of_no_examples_needs_a_name_that_is_read(read, tmp_path, capsys, name, flags):
     folder = paint(tmp_path / "a", ["red", "1", "2"])
     (folder / name).mkdir()
-    assert predict(["photos", "--support", str(folder), str(folder / "1"), *flags]) == 2
-    assert f"{name} has no images" in capsys.readouterr().err
+    assert (
+        predict(["photos", "--support", str(folder), str(folder / "1"), "--empty-classes", *flags])
+        == 2
+    )
+    assert f"{name!r} has no images" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("format", ["onnx", pytest.param("paddle", marks=pytest.mark.slow)])
@@ -163,8 +163,11 @@ def test_a_graph_holds_the_prior(read, tmp_path, format):
     assert result["card"]["images"]["mean"] == result["card"]["images"]["deviation"] == [0.5] * 3
 
 
-def test_the_ends_of_a_wide_frame_are_seen():
-    frame = np.zeros((50, 200, 3), np.uint8)
-    frame[:, :10] = frame[:, -10:] = 255
-    image = prepare_image(frame, BACKBONES["photos"].published.images)
-    assert (image[..., [0, -1]] == 1).all() and (image[..., 112] == -1).all()
+def test_an_empty_folder_is_a_class_only_if_asked(read, tmp_path, capsys):
+    folder = paint(tmp_path / "a")
+    for file in (folder / "green").iterdir():
+        file.unlink()
+    words = ["photos", "--support", str(folder), str(folder / "red/0.png"), "--json", "--top", "9"]
+    for flags, ways in ([], 2), (["--empty-classes"], 3):
+        assert predict([*words, *flags]) == 0
+        assert len(json.loads(capsys.readouterr().out)[0]["top"]) == ways

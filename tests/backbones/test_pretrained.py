@@ -11,7 +11,7 @@ import safetensors.numpy
 from few_shot import FewShotError, ops
 from few_shot.checkpoints import load_model, new_model
 from few_shot.checkpoints.published import pretrained_backbones, pretrained_file
-from few_shot.datasets.images import normalise
+from few_shot.images.preparing import normalise, prepare_image
 from few_shot.predict.__main__ import main as predict
 from tests.backbones.small import card_of, noise
 from tests.methods import TRAINED
@@ -110,14 +110,14 @@ def test_the_wrong_weights_are_refused(small, change, message):
     path = small / "resnet18/model.safetensors"
     safetensors.numpy.save_file(safetensors.numpy.load_file(path) | change, path)
     with pytest.raises(FewShotError, match=message):
-        load_model("resnet18")
+        load_model(path)
 
 
 def test_a_download_that_was_cut_short_is_refused(small):
     path = small / "dinov2-small/model.safetensors"
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(FewShotError, match="cut short"):
-        load_model("dinov2-small")
+        load_model(path)
 
 
 def test_predict_takes_a_backbones_name(small, support, capsys):  # noqa: F811
@@ -129,3 +129,41 @@ def test_predict_takes_a_backbones_name(small, support, capsys):  # noqa: F811
         == 0
     )
     assert json.loads(capsys.readouterr().out)[0]["label"] == example.parent.name
+
+
+def test_damaged_weights_are_neither_used_nor_kept(small, tmp_path, monkeypatch):
+    good, cached, asked = small / "resnet18/model.safetensors", tmp_path / "cached", []
+    content = good.read_bytes()
+    damaged = content[:-4000] + bytes(4000)
+
+    def download(*_, **given):
+        asked.append(given["token"])
+        if not cached.exists():
+            cached.write_bytes(content)
+        return str(cached)
+
+    good.write_bytes(damaged)
+    with pytest.raises(FewShotError, match="is damaged"):
+        load_model("resnet18")
+    good.rename(cached)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    load_model("resnet18")
+    assert cached.read_bytes() == content
+    assert asked == [False, False]  # A mirror gets no token.
+
+
+def test_a_failed_download_names_offline_mode_or_a_mirror(offline, monkeypatch):
+    with pytest.raises(FewShotError, match="HF_HUB_OFFLINE"):
+        load_model("resnet18")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: 1 / 0)
+    with pytest.raises(FewShotError, match="HF_ENDPOINT"):
+        load_model("resnet18")
+
+
+@pytest.mark.parametrize("name", ["resnet18", "dinov2-small", "photos"])
+def test_the_ends_of_a_wide_frame_are_seen(name):
+    frame = np.zeros((50, 200, 3), np.uint8)
+    frame[:, :10] = frame[:, -10:] = 255
+    image = prepare_image(frame, pretrained_backbones()[name].images)
+    assert (image[..., [0, -1]] > 0.9).all() and (image[..., 112] < -0.9).all()

@@ -18,7 +18,7 @@ def answers(classifier):
     """For a new drawing of each class, and for one of another character."""
     queries = [draw_glyph(character, 2) for character in [*CHARACTERS, 603]]
     return {
-        "labels": classifier.predict(queries).tolist(),
+        "labels": ["unknown" if x.rejected else x.label for x in classifier.answer_each(queries)],
         "probabilities": classifier.predict_proba(queries).tolist(),
         "familiarity": classifier.familiarity(queries).tolist(),
         "threshold": classifier.threshold_,

@@ -8,9 +8,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from few_shot.checkpoints.card import FORMAT_VERSION
 from few_shot.datasets import draw_glyph
-from few_shot.predict import Classifier
+from few_shot.predict import Classifier, heads
 from few_shot.train import train
 
 FOLDER = Path(__file__).parent
@@ -41,11 +43,12 @@ _MODELS = {
 
 
 def probabilities(model):
-    """For one query of each of three new characters, from two examples of each: [3,3]."""
+    """The head's, for one query of three new characters, from two examples of each: [3,3]."""
     characters = [600, 601, 602]
     examples = [draw_glyph(character, hand) for hand in (0, 1) for character in characters]
     classifier = Classifier(model).fit(examples, characters * 2)
-    return classifier.predict_proba([draw_glyph(character, 2) for character in characters])
+    queries = classifier.encoder.all([draw_glyph(character, 2) for character in characters])
+    return heads.probabilities(classifier.gallery_, np.stack([x.features for x in queries]))
 
 
 def write(folder):

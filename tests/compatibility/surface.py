@@ -15,9 +15,18 @@ def public_modules():
     """A module is public if it has `__all__`. Only the package's top two levels may."""
     root = Path(few_shot.__file__).parent
     for file in sorted([*root.glob("*.py"), *root.glob("*/__init__.py")]):
-        if "\n__all__ = " in file.read_text("utf-8"):
+        if "__all__ = " in file.read_text("utf-8"):
             parts = file.relative_to(root.parent).with_suffix("").parts
             yield importlib.import_module(".".join(parts).removesuffix(".__init__"))
+
+
+def public_names():
+    return {
+        f"{module.__name__}.{name}"
+        for module in public_modules()
+        for name in module.__all__
+        if not inspect.ismodule(getattr(module, name))
+    }
 
 
 def signature_of(thing):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.compatibility.surface import flags_of, public_modules, signature_of
+from tests.compatibility.surface import flags_of, public_names, signature_of
 
 FOLDER = Path(__file__).parent
 NAMES = (FOLDER / "names.txt").read_text("utf-8").splitlines()
@@ -48,7 +48,7 @@ def test_a_public_name_keeps_its_arguments(line):
         pytest.importorskip("torch")
     owner = pkgutil.resolve_name(home)
     if inspect.ismodule(owner):
-        assert name in owner.__all__
+        assert name in [*owner.__all__, "__version__"]
     assert hasattr(owner, name) or name in getattr(owner, "__dataclass_fields__", ())
     if called:
         assert not breaks(parse(arguments), signature_of(getattr(owner, name)))
@@ -56,8 +56,7 @@ def test_a_public_name_keeps_its_arguments(line):
 
 def test_every_public_name_is_pinned():
     pytest.importorskip("torch")
-    public = {f"{module.__name__}.{name}" for module in public_modules() for name in module.__all__}
-    assert not public - {line.partition("(")[0] for line in NAMES}
+    assert public_names() - {line.partition("(")[0] for line in NAMES} == set()
 
 
 @pytest.mark.parametrize("pinned", FLAGS, ids=lambda pinned: pinned[0])

@@ -21,7 +21,9 @@ NEED_NONE = [
 # A process of its own, in which torch cannot be imported.
 SCRIPT = """
 import contextlib, importlib, io, json, sys
-sys.modules["torch"] = None
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == "torch" else find(name, *rest)
 sys.path.insert(0, sys.argv[1])
 from few_shot.__main__ import VERBS, main
 for verb in VERBS:

@@ -48,7 +48,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(empty_cache, caplog):
 def test_a_failed_build_leaves_nothing(empty_cache):
     with pytest.raises(ZeroDivisionError):
         was_built(while_building=lambda: 1 / 0)
-    assert not empty_cache.exists()
+    assert not [file for file in empty_cache.rglob("*") if file.is_file()]
 
 
 def fill_in_step(barrier):

@@ -9,11 +9,13 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, PngImagePlugin
 
-from few_shot import FewShotError, settings
+from few_shot import FewShotError
 from few_shot.datasets import ImageSettings, prepare_image
-from few_shot.datasets.decoding import decode_image
+from few_shot.images import decoding
+from few_shot.images.decoding import decode_image
+from few_shot.images.preparing import decode_for
 from tests.datasets.miniature import ODD_EXIF, deep_colour_png, encode, noise
 
 FORMATS = ["PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000", "TGA"]
@@ -75,9 +77,9 @@ def test_alpha_is_laid_on_white():
     assert decode(encode(red), "RGB").tolist() == [[[255, 0, 0], [255, 127, 127], [255, 255, 255]]]
 
 
-@pytest.mark.parametrize("values", [np.uint8([[0, 9]]), np.uint16([[0, 9 * 257]])])
+@pytest.mark.parametrize("values", [np.uint8([[0, 99]]), np.uint16([[0, 99 * 257]])])
 def test_a_transparent_colour_is_white(values):
-    assert decode(encode(Image.fromarray(values), transparency=0)).tolist() == [[255, 9]]
+    assert decode(encode(Image.fromarray(values), transparency=0)).tolist() == [[255, 99]]
 
 
 def test_white_ink_on_a_transparent_page_survives_inverting():
@@ -142,12 +144,35 @@ def test_a_cameras_netpbm_file_keeps_its_contrast_whatever_its_header(kind, chan
     np.testing.assert_allclose(found, RAMP, atol=1)
 
 
-def test_unused_bits_are_warned_of_once_and_full_ones_never(tmp_path, caplog):
-    (tmp_path / "dents").mkdir()
-    for shift, warnings in (8, 0), (4, 1), (2, 1):
-        Image.fromarray(RAMP.astype(np.uint16) << shift).save(tmp_path / "dents/a.png")
-        prepare_image(tmp_path / "dents/a.png", ImageSettings())
-        assert caplog.text.count("--bit-depth") == warnings
+def test_unused_bits_are_refused_unless_the_header_names_them():
+    deep, header = Image.fromarray(RAMP.astype(np.uint16) << 4), PngImagePlugin.PngInfo()
+    with pytest.raises(FewShotError, match="--bit-depth"):
+        decode(encode(deep))
+    header.add(b"sBIT", bytes([12]))
+    np.testing.assert_array_equal(decode(encode(deep, pnginfo=header)), RAMP)
+    np.testing.assert_array_equal(decode(encode(deep, "TIFF", tiffinfo={281: 4095})), RAMP)
+
+
+def test_a_colour_profile_is_applied():
+    from PIL import ImageCms
+
+    # sRGB's primaries with no curve: a value of 44 is the light that sRGB writes as 115.
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    start = profile.index(b"para")
+    profile[start + 8 : start + 16] = bytes([0, 0, 0, 0, 0, 1, 0, 0])
+    linear = encode(Image.new("RGB", (4, 4), (44, 44, 44)), icc_profile=bytes(profile))
+    assert (
+        abs(
+            prepare_image(io.BytesIO(linear), ImageSettings("reference-photo", 4, 3)) * 255 - 115
+        ).max()
+        < 2
+    )
+
+
+def test_a_huge_page_is_reduced_before_it_is_tidied():
+    page = Image.new("1", (9000, 9000), 1)
+    found = decode_for(io.BytesIO(encode(page)), ImageSettings(tidy=True))
+    assert found.width * found.height < 5e6
 
 
 def test_the_bit_depth_leaves_8_bit_images_alone():
@@ -239,7 +264,7 @@ def test_a_huge_image_is_refused_before_decoding(side, monkeypatch, recwarn):
 
 def test_our_limit_holds_and_pillows_is_left_alone(monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
-    monkeypatch.setattr(settings, "MAX_IMAGE_PIXELS", RAMP.size)
+    monkeypatch.setattr(decoding, "MAX_IMAGE_PIXELS", RAMP.size)
     assert decode(encode(Image.fromarray(RAMP), "TIFF")).shape == RAMP.shape
     assert Image.MAX_IMAGE_PIXELS == 10
     with pytest.raises(FewShotError, match="more than 512 pixels"):
@@ -280,7 +305,7 @@ def test_what_is_no_image_is_refused(source, remedy):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("format", FORMATS)
 def test_damage_gives_an_image_or_our_error(format, monkeypatch):
-    monkeypatch.setattr(settings, "MAX_IMAGE_PIXELS", 10**6)
+    monkeypatch.setattr(decoding, "MAX_IMAGE_PIXELS", 10**6)
     rng, refused = np.random.default_rng(0), 0
     whole = np.frombuffer(encode(Image.fromarray(noise(12, 12, 3)), format), np.uint8)
     for _ in range(60):

@@ -8,7 +8,7 @@ from PIL import Image
 
 from few_shot import FewShotError
 from few_shot.datasets import ImageSettings, draw_glyph, prepare_image
-from few_shot.datasets.images import STYLES, normalise, prepare_pixels
+from few_shot.images.preparing import STYLES, normalise, prepare_pixels
 from tests.datasets.miniature import encode, noise
 
 GLYPH = ImageSettings()
@@ -106,8 +106,9 @@ def test_a_draft_is_near_the_full_decode_and_only_for_those_who_ask():
     assert 0 < np.abs(full.astype(int) - draft).mean() < 2
 
 
-def test_settings_keep_the_form_that_model_cards_store():
-    assert GLYPH.to_json() == {"style": "glyph", "size": 28, "channels": 1}
+def test_the_reference_does_not_pad_a_small_photo():
+    white, settings = np.full((84, 84, 3), 255, np.uint8), ImageSettings("reference-photo", 84, 3)
+    assert prepare_image(white, settings).min() == 1
 
 
 def test_reading_data_needs_neither_paddle_nor_numba():

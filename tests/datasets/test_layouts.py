@@ -3,6 +3,8 @@
 import json
 import logging
 import unicodedata
+import zipfile
+import zlib
 
 import pytest
 
@@ -211,6 +213,59 @@ LAYOUTS = {
         {"sizes.csv": "file,width\n1.png,8\n2.png,9\n", "cat/labels.csv": "a,b\n"},
         {"all": PETS},
     ),
+    "PP-ShiTu's gallery": (
+        "gallery/1.jpg gallery/2.jpg",
+        {"data_update.txt": "gallery/1.jpg\tcat\ngallery/2.jpg\tdog\n"},
+        {"all": PETS},
+    ),
+    "PaddleClas, with each image's id": (
+        "img/1.jpg img/2.jpg img/3.jpg",
+        {"train_list.txt": "img/1.jpg 0 1\nimg/2.jpg 1 2\nimg/3.jpg 1 3\n"},
+        {"all": {"0": ["1"], "1": ["2", "3"]}},
+    ),
+    "Label Studio's CSV": (
+        "images/5f3a9c1e-1.jpg images/0a3a9c1e-2.jpg",
+        {
+            "export.csv": "annotation_id,annotator,choice,id,image\n"
+            "1,1,cat,1,/data/upload/1/5f3a9c1e-1.jpg\n2,1,dog,2,/data/upload/1/0a3a9c1e-2.jpg\n"
+        },
+        {"all": {"cat": ["5f3a9c1e-1"], "dog": ["0a3a9c1e-2"]}},
+    ),
+    "Label Studio's JSON, beside the originals": (
+        "images/1.jpg images/2.jpg",
+        {
+            "project-1.json": json.dumps(
+                [
+                    {
+                        "data": {"image": f"/data/upload/1/5f3a9c1e-{number}.jpg"},
+                        "annotations": [{"result": [{"value": {"choices": [label]}}]}],
+                    }
+                    for number, label in [(1, "cat"), (2, "dog")]
+                ]
+            )
+        },
+        {"all": PETS},
+    ),
+    "Teachable Machine": (
+        "cat-!-1.jpg dog-!-2.jpg",
+        {"manifest.json": '{"type":"image"}'},
+        {"all": {"cat": ["cat-!-1"], "dog": ["dog-!-2"]}},
+    ),
+    "names that start with numbers": (
+        "images/1.png images/2.png",
+        {"train.txt": "images/1.png 0\nimages/2.png 1\n", "labels.txt": "1 yuan\n5 yuan\n"},
+        {"all": {"1 yuan": ["1"], "5 yuan": ["2"]}},
+    ),
+    "batches, and a table": (
+        "may/1.png may/2.png june/3.png june/4.png",
+        {"labels.csv": "file,label\n1.png,cat\n2.png,dog\n3.png,cat\n4.png,dog\n"},
+        {"all": {"cat": ["3", "1"], "dog": ["4", "2"]}},
+    ),
+    "class folders, with boxes of the same classes": (
+        "cat/1.png dog/2.png",
+        {"cat/1.xml": "<object><name>cat</name><bndbox/><bndbox></bndbox></object>"},
+        {"all": PETS},
+    ),
     "an empty class": ("cat/1.png dog/2.png", {"fox/.keep": ""}, {"all": PETS | {"fox": []}}),
 }
 
@@ -306,25 +361,82 @@ def test_a_stored_split_keeps_its_own_spelling_of_an_accent(tmp_path):
     assert (again.split, again.class_split) == ("standard", stored)
 
 
+BOXED = "JPEGImages/1.jpg JPEGImages/2.jpg Visualization/1.jpg"
+
+
 @pytest.mark.parametrize(
-    ("label", "warning"),
-    [("cat.", "different classes"), ("#REF!", "read as a class"), ("cat+", "")],
+    ("name", "text", "kind"),
+    [
+        ("annotations.json", '{"images": [{"file_name": "1.jpg"}], "annotations": []}', "COCO"),
+        ("labels/1.txt", "0 0.5 0.5 0.25 0.1", "YOLO"),
+        ("metadata.jsonl", '{"file_name": "1.jpg", "objects": {"bbox": [[1]]}}', "Hugging Face"),
+        ("Annotations/1.xml", "<name>cat</name><bndbox></bndbox>", "Pascal VOC"),
+        ("JPEGImages/1.json", '{"shapes": [{"label": "cat"}], "imagePath": "1.jpg"}', "LabelMe"),
+    ],
 )
-def test_a_slip_in_a_cell_is_warned_of(tmp_path, caplog, label, warning):
-    root = write_files(tmp_path, "1.png 2.png 3.png")
-    (root / "labels.csv").write_text(f"file,label\n1.png,cat\n2.png,dog\n3.png,{label}\n")
-    datasets.read_labelled(root / "labels.csv")
-    assert warning in caplog.text and bool(warning) == ("Warning" in caplog.text)
+def test_boxes_are_refused(tmp_path, name, text, kind):
+    with pytest.raises(FewShotError, match=f"boxes for detection, in the format of {kind}"):
+        datasets.read_labelled(write_files(tmp_path, BOXED, {name: text}))
 
 
-def test_lookalike_classes_and_an_image_in_two_are_warned_of(tmp_path, caplog):
-    root = write_classes(tmp_path / "data", {"cat": 2, "Cat": 2, "cat ": 2, "dog": 2})
-    if len([*root.iterdir()]) < 4:
-        pytest.skip("this file system cannot tell the names apart")
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        ({"labels.csv": "file,label\n1.png,cat\n2.png,cat"}, "'dog' by its folder, and 'cat' by"),
+        ({"a.csv": "file,kind\n1.png,tame\n2.png,wild"}, "Both the folders and"),
+        ({"labels.csv": "file,kind,age\n1.png,tame,1\n2.png,wild,2"}, "no header that names"),
+        ({"labels.xls": ""}, "Save it as .xlsx"),
+        (
+            {"a.csv": "file,label\n1.png,cat\n2.png,dog", "b.txt": "1.png dog\n2.png dog"},
+            r"'cat' by .*a\.csv, and 'dog' by .*b\.txt",
+        ),
+    ],
+)
+def test_labels_that_disagree_or_cannot_be_read_are_refused(tmp_path, texts, message):
+    with pytest.raises(FewShotError, match=message):
+        datasets.read_labelled(write_files(tmp_path, "cat/1.png dog/2.png", texts))
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["cat", "cat ", "dog"], ["cat", "dog"]),
+        (["a", "A", "cat+"], ["A", "a", "cat+"]),
+        (["cat", "#N/A", "#REF!"], ["cat"]),
+        (["cat", "unknown", "?"], ["?", "cat", "unknown"]),
+        (["cat", "Cat", "dog"], None),
+        (["cat", "cat.", "dog"], None),
+    ],
+)
+def test_slips_in_labels(tmp_path, labels, classes):
+    rows = "".join(f'{number}.png,"{label}"\n' for number, label in enumerate(labels))
+    root = write_files(tmp_path, "0.png 1.png 2.png", {"labels.csv": "file,label\n" + rows})
+    if classes:
+        assert [*datasets.read_labelled(root).part("train")] == classes
+    else:
+        with pytest.raises(FewShotError, match="look like one"):
+            datasets.read_labelled(root)
+
+
+def test_the_spaces_round_a_folders_name_are_trimmed(tmp_path):
+    root = write_files(tmp_path, ["cat/1.png", "cat /2.png", "dog/3.png"])
+    assert stems(datasets.read_labelled(root)) == {"all": {"cat": ["1", "2"], "dog": ["3"]}}
+
+
+def test_an_image_in_two_classes_is_named(tmp_path, caplog):
+    root = write_classes(tmp_path / "data", {"cat": 2, "dog": 2})
     (root / "dog/copy.png").write_bytes((root / "cat/1.png").read_bytes())
     load(root, "all").part("test")
-    assert "'Cat', 'cat', 'cat ' are read as different classes" in caplog.text
     assert "'cat/1.png' (cat) and 'dog/copy.png' (dog)" in caplog.text
+
+
+def test_a_zip_with_unicode_path_fields(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name, plain in ("划痕/1.png", "??/1.png"), ("ok/2.png", "ok/2.png"):
+            field = b"\1" + zlib.crc32(plain.encode()).to_bytes(4, "little") + name.encode()
+            (entry := zipfile.ZipInfo(plain)).extra = b"up" + bytes([len(field), 0]) + field
+            archive.writestr(entry, b"")
+    assert [*datasets.read_labelled(tmp_path / "a.zip").part("train")] == ["ok", "划痕"]
 
 
 def test_every_damaged_image_is_named_in_one_run(tmp_path):
@@ -336,11 +448,11 @@ def test_every_damaged_image_is_named_in_one_run(tmp_path):
     assert str(caught.value).count("1.png") == 3
 
 
-def test_a_zip_from_chinese_windows(tmp_path, caplog):
+def test_a_zip_from_chinese_windows(tmp_path):
     archive = zipped(write_classes(tmp_path / "d", {"XXXX": 2, "ok": 2}), tmp_path / "d.zip")
     archive.write_bytes(archive.read_bytes().replace(b"XXXX", "划痕".encode("gbk")))
-    load(archive, "all")
-    assert "--encoding gbk" in caplog.text
+    with pytest.raises(FewShotError, match="--encoding gbk"):
+        load(archive, "all")
     assert load(archive, "all", encoding="gbk").part("test").names == ("ok", "划痕")
     with pytest.raises(FewShotError, match="no encoding 'gkb'"):
         load(archive, encoding="gkb")

@@ -6,6 +6,7 @@ from PIL import Image
 from few_shot import FewShotError
 from few_shot.datasets import load_splits
 from few_shot.datasets.splits import PARTS
+from tests.datasets.folders import parts_of, write_classes
 
 
 def test_validation_classes_are_a_fixed_part_of_the_background(small_mini_imagenet):
@@ -37,5 +38,14 @@ def test_mistakes_in_the_tree_are_named(small_mini_imagenet):
     (root / "images_background/bare").mkdir()
     with pytest.raises(FewShotError, match="bare holds no images"):
         load_splits("miniImageNet", data=small_mini_imagenet)
-    with pytest.raises(FewShotError, match=r"CLASS/\*\.jpg"):
+    with pytest.raises(FewShotError, match="train,val,test"):
         load_splits("miniImageNet", data=root / "nowhere")
+
+
+def test_a_folder_for_each_part_is_read_without_training_on_a_test_image(tmp_path):
+    counts = {"train/a": 3, "train/b": 3, "val/c": 2, "test/d": 2}
+    root = write_classes(tmp_path / "miniImageNet", counts)
+    shutil.copy(root / "test/d/0.png", root / "train/b/1.png")
+    parts = parts_of(load_splits("miniImageNet", data=tmp_path))
+    assert [x.counts.tolist() for x in parts.values()] == [[3, 2], [2], [2]]
+    assert [x.names for x in parts.values()] == [("a", "b"), ("c",), ("d",)]

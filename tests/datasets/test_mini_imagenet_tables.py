@@ -56,7 +56,7 @@ def test_tables_that_a_spreadsheet_saved_give_the_same(root, encoding):
     [
         (b"", "header"),
         (b"one,two\nthree,four\n", "header"),
-        (b"filename,label\n", "lists no images"),
+        (b"filename,label\n", "val.csv"),
         (b"filename,label\n\nc020.png\n", "Line 3 .* has no label"),
         (b"filename,label\n../val.csv,c02\n", "Line 2 .* not in .*images"),
         (b"filename,label\nc020.png,c00\n", "'c00', as train.csv does"),

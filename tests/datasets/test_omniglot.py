@@ -6,8 +6,8 @@ import pytest
 
 from few_shot import FewShotError
 from few_shot.datasets import ImageSettings, load_splits, omniglot_files
-from few_shot.datasets.images import prepare_pixels
 from few_shot.datasets.splits import PARTS
+from few_shot.images.preparing import prepare_pixels
 from few_shot.prepare import prepare_omniglot
 from tests.datasets.miniature import DRAWINGS, drawing
 

@@ -1,5 +1,8 @@
 """A table that is given in place of a folder."""
 
+import io
+
+import openpyxl
 import pytest
 
 from few_shot import FewShotError, datasets
@@ -64,7 +67,7 @@ def test_only_roboflows_table_is_one_hot_with_one_column(root):
 
 
 @pytest.mark.parametrize(
-    ("heading", "cells", "warns"),
+    ("heading", "cells", "is_rival"),
     [
         ("correct label", ",dent,", True),
         ("richtig", "ok,bad,bad", True),
@@ -75,21 +78,37 @@ def test_only_roboflows_table_is_one_hot_with_one_column(root):
         ("note", ",blurred,", False),
     ],
 )
-def test_corrections_in_another_column_are_not_lost_in_silence(root, caplog, heading, cells, warns):
+def test_corrections_in_another_column_are_not_lost_in_silence(root, heading, cells, is_rival):
     rows = zip(["001.png,ok", "b c.png,ok", "d.png,bad"], cells.split(","), strict=True)
-    found = read(root / "a.csv", "\n".join([f"path,label,{heading}", *map(",".join, rows)]))
-    assert found == {"bad": ["d.png"], "ok": ["001.png", "b c.png"]}
-    assert (f"the column {heading!r}" in caplog.text) == warns
+    text = "\n".join([f"path,label,{heading}", *map(",".join, rows)])
+    if is_rival:
+        with pytest.raises(FewShotError, match=f"columns 'label' and {heading!r}"):
+            read(root / "a.csv", text)
+    else:
+        assert read(root / "a.csv", text) == {"bad": ["d.png"], "ok": ["001.png", "b c.png"]}
 
 
-def test_a_workbook_beside_folders_is_named_until_it_is_saved_as_csv(root, caplog):
-    write_files(root, "more/e.png", {"defects.xlsx": "", "~$defects.xlsx": ""})
-    datasets.read_labelled(root)
-    assert caplog.text.count("defects.xlsx is a workbook") == 1
-    caplog.clear()
-    (root / "defects.csv").write_text(CLEAN, "utf-8")
-    datasets.read_labelled(root)
-    assert "workbook" not in caplog.text
+def test_a_workbook(root):
+    book = openpyxl.Workbook()
+    for row in ["Defects"], [], ["File", "Label"], [1, "划痕"], ["pile/b c.png", "ok"]:
+        book.active.append(row)
+    book.create_sheet("notes").append(["checked", "in May"])
+    book.save(content := io.BytesIO())
+    assert read(root / "labels.xlsx", content.getvalue()) == EXPECTED
+    write_files(root, [], {"~$labels.xlsx": ""})
+    assert [*datasets.read_labelled(root).part("train")] == [*EXPECTED]
+
+
+def test_the_pages_table_has_no_class_unknown(root):
+    header = "path,label,probability,predicted,corrected,error\n"
+    rows = "001.png,划痕,0.9,ok,1,\nb c.png,ok,0.9,ok,0,\nd.png,unknown,0.5,unknown,0,\n"
+    assert read(root / "sorted.csv", header + rows) == EXPECTED
+
+
+def test_files_from_other_folders_do_not_become_a_namesake(root):
+    write_files(root, "1.jpg")
+    with pytest.raises(FewShotError, match=r"2 file.* cannot be found"):
+        read(root / "a.csv", "path,label\n/old/cat/1.jpg,cat\n/old/dog/1.jpg,dog\n")
 
 
 def test_a_list_may_have_spaces_in_paths_and_names(root):
@@ -126,6 +145,7 @@ def test_another_encoding_is_asked_for_and_not_guessed(root):
         ("a.txt", "pile/d.png 0,1,0\n", "several labels"),
         ("a.json", '{"class_names": ["a"], "class_roots": []}', "equal length"),
         ("a.xlsx", "", "CSV UTF-8"),
+        ("a.csv", CLEAN + "pile/001.png,ok\n", "is '划痕' by .* and 'ok' by"),
     ],
 )
 def test_a_wrong_table_is_explained(root, name, content, message):

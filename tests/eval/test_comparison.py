@@ -38,10 +38,10 @@ def test_classes_too_small_for_unequal_queries_are_refused():
 
 
 def test_unequal_queries_are_scored_by_their_own_classes_and_hurt_ptmap(tmp_path):
-    settings = {"dataset": "glyphs", "episodes": 10, "q_test": 3, "dirichlet": 1.0}
+    settings = {"dataset": "glyphs", "episodes": 100, "q_test": 3, "dirichlet": 1.0}
     plain, balanced = compare_models(["proto-omniglot"], ["ptmap"], **settings)
     assert plain["accuracy"] > 0.95 and plain["loss"] < 0.3 and plain["dirichlet"] == 1
-    assert balanced["difference"] < -0.1
+    assert balanced["difference"] + balanced["difference_ci95"] < 0
 
 
 def test_rows_equal_single_evaluations_and_differences_are_paired(tmp_path):

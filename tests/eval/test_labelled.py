@@ -61,8 +61,8 @@ def test_what_distorts_a_score_is_named(examples, test, capsys):
     assert main(["proto-omniglot", "--support", str(examples), "--test", str(test), "--json"]) == 1
     out, err = capsys.readouterr()
     score = json.loads(out)
-    assert (score["scored"], score["correct"], len(score["errors"])) == (13, 9, 1)
-    assert "all counted as mistakes" in err and "also examples" in err and "5.png" in err
+    assert (score["scored"], score["correct"], len(score["errors"])) == (12, 8, 1)
+    assert score["copies"] == 1 and "no examples" in err and "5.png" in err
 
 
 @pytest.mark.parametrize("tested", [False, True])

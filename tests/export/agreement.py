@@ -41,7 +41,7 @@ def difference(graph, model, support, queries):
 
     differences = []
     for count in (len(images), 1):
-        (answer,) = run({**inputs, "query" if inputs else "images": images[:count]})
+        answer, *_ = run({**inputs, "query" if inputs else "images": images[:count]})
         assert answer.shape == expected[:count].shape
         differences.append(abs(answer - expected[:count]).max())
     return np.max(differences)

@@ -35,4 +35,6 @@ def test_a_graph_agrees_with_predict(
     opened = open_graph(out)
     assert difference(opened, model, support, queries) < 1e-4
     assert opened[1] == result["card"]
-    assert sorted(result["files"]) == sorted(map(str, out.parent.iterdir()))
+    assert sorted([*result["files"], result["preparation"]]) == sorted(
+        map(str, out.parent.iterdir())
+    )

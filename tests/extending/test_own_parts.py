@@ -65,7 +65,9 @@ def test_a_registered_class_stands_for_its_name(tmp_path):
     assert type(load_model(tmp_path).learner) is Nearest
 
 
-@pytest.mark.parametrize("use", [Classifier, evaluate_model, lambda x: save_model(x, "unwritten")])
+@pytest.mark.parametrize(
+    "use", [lambda x: Classifier(x).model, evaluate_model, lambda x: save_model(x, "unwritten")]
+)
 def test_a_learner_without_a_card_is_shown_how_to_get_one(use):
     with pytest.raises(FewShotError, match="register_method"):
         use(Nearest(nn.Flatten()))
@@ -154,13 +156,16 @@ def test_refine_runs_in_eval_and_in_predict_only_when_asked(tmp_path):
     model = load_model("proto-omniglot", "swapping")
     score = evaluate_model(model, k_test=2, **FEW)
     assert score["transductive"] and score["accuracy"] < 0.1
-    for transductive, labels in (False, ["a", "b"]), (True, ["b", "a"]):
-        classifier = Classifier(model, transductive=transductive).fit(drawings(0), ["a", "b"])
-        assert classifier.predict(drawings(1)).tolist() == labels
+    assert score["inductive_accuracy"] > 0.9
+    classifier, others = Classifier(model).fit(drawings(0), ["a", "b"]), [draw_glyph(5, 0)]
+    alone = classifier.predict_proba(others)
+    together = classifier.set_params(transductive=True).predict_proba(others)
+    np.testing.assert_allclose(together, alone[:, ::-1], atol=1e-6)
+    assert abs(together - alone).max() > 0.1
     with pytest.raises(FewShotError, match=r"on its own|pip install"):
         export_model(classifier, tmp_path / "graph", format="paddle")
     with pytest.raises(FewShotError, match="Leave --transductive out"):
-        Classifier("proto-omniglot", transductive=True)
+        Classifier("proto-omniglot", transductive=True).fit(drawings(0), ["a", "b"])
 
 
 def test_eval_runs_an_overridden_forward_and_believes_no_bare_claim():
@@ -312,3 +317,49 @@ def test_a_refine_that_returns_nothing_is_named():
 
     with pytest.raises(FewShotError, match="`refine` of Forgetful must return"):
         check_contract(register_method("forgetful")(Forgetful), NARROW)
+
+
+def test_a_plug_ins_own_loss_is_never_passed_over(tmp_path):
+    calls = []
+
+    @register_method("counting")
+    class Counting(Nearest):
+        def loss(self, episode):
+            calls.append(1)
+            return super().loss(episode)
+
+    train(
+        out=tmp_path / "a", **TINY | {"method": "counting", "recipe": "tuned", "alphabet_ways": 0}
+    )
+    assert calls
+    with pytest.raises(FewShotError, match="--take-turns"):
+        train(out=tmp_path / "b", **TINY | {"method": "counting", "take_turns": True})
+
+
+def test_a_plug_ins_layers_reach_pytorch_in_its_own_layout(tmp_path):
+    torch = pytest.importorskip("torch")
+
+    @register_backbone("square")
+    def square(channels, size):
+        return nn.Sequential(nn.Flatten(), nn.Linear(size**2, size**2), nn.BatchNorm1D(size**2))
+
+    model = new_model(Card("proto", None, "square"))
+    model.learner.eval()
+    save_model(model, file := tmp_path / "model.pth")
+    twin = torch.nn.Sequential(
+        torch.nn.Flatten(), torch.nn.Linear(784, 784), torch.nn.BatchNorm1d(784)
+    )
+    weights = torch.load(file)
+    twin.eval().load_state_dict({x.partition("network.")[2]: weights[x] for x in weights})
+    images = np.random.default_rng(0).random((2, 1, 28, 28), np.float32)
+    ours = model.learner.embed(paddle.to_tensor(images)).numpy()
+    np.testing.assert_allclose(twin(torch.tensor(images)).detach(), ours, atol=1e-4)
+    np.testing.assert_equal(load_model(file).learner.weights(), model.learner.weights())
+
+
+def test_training_leaves_the_callers_random_state(tmp_path):
+    paddle.seed(5)
+    expected = paddle.rand([3]).numpy()
+    paddle.seed(5)
+    train(out=tmp_path, **TINY)
+    np.testing.assert_equal(paddle.rand([3]).numpy(), expected)

@@ -1,10 +1,46 @@
+import numpy as np
+import paddle
 import pytest
 
 pytest.importorskip("torch", reason='parity needs: pip install ".[parity]"')
 
-from benchmarks.parity_curves import RUNS, WAYS, loss_curves
+import torch
+
+from few_shot.checkpoints import Card, new_model
+from few_shot.checkpoints.layouts import Layout
+from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings
+from few_shot.methods import BackboneOptions
+from few_shot.parity.learners import as_episode, as_tasks, loaded_twin
 from few_shot.parity.samples import seeded_sample
+
+RUNS = {
+    "ProtoNet": ("proto", {}),
+    "MatchingNet with FCE": ("matching", {"fce": True}),
+    "MAML, second order": ("maml", {"order": 2}),
+}
+WAYS = 5
+RATE = 1e-3
+
+
+def loss_curves(run, width, episodes):
+    """Paddle's and PyTorch's loss at each step of Adam in float64: [2, steps]."""
+    method, options = RUNS[run]
+    card = Card(method, METHODS.options_for(method, options), BackboneOptions(width=width))
+    learner = new_model(card, seed=0, dtype="float64").learner
+    twin = loaded_twin(card, Layout.of_reference(method, torch=True).export(learner.weights()))
+    ours = paddle.optimizer.Adam(RATE, parameters=learner.parameters())
+    theirs = torch.optim.Adam(twin.network.parameters(), RATE)
+    losses = []
+    for episode in episodes:
+        pair = learner.loss(as_episode(episode, "float64"))[0], twin.loss(as_tasks(episode))[0]
+        for loss, optimiser in zip(pair, (ours, theirs), strict=True):
+            loss.backward()
+            optimiser.step()
+        ours.clear_grad()
+        theirs.zero_grad()
+        losses.append([loss.item() for loss in pair])
+    return np.transpose(losses)
 
 
 @pytest.mark.parametrize("run", RUNS)

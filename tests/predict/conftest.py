@@ -27,7 +27,8 @@ def queries(tmp_path):
 @pytest.fixture
 def predict(model_file, support, capsys):
     def run(*arguments):
-        status = main([str(word) for word in (model_file, "--support", support, *arguments)])
+        usual = () if "--support" in arguments else ("--support", support)
+        status = main([str(word) for word in (model_file, *usual, *arguments)])
         return status, *capsys.readouterr()
 
     return run

@@ -13,7 +13,7 @@ from few_shot.core import features
 from few_shot.core.episode import Episode
 from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings, draw_glyph, prepare_image
-from few_shot.predict import Classifier
+from few_shot.predict import Classifier, heads
 from tests.predict.samples import CLASSES, SHOTS, save, small_model, write_queries, write_support
 
 VARIANTS = [
@@ -47,7 +47,10 @@ def test_three_lines(model_file, support):
 def test_answers_are_those_of_an_inductive_episode(method, options, support, queries, monkeypatch):
     monkeypatch.setattr(features, "batch_size", lambda side: 3)
     model = small_model(method, **options)
-    answers = Classifier(model).fit(support).predict_proba(queries)
+    classifier = Classifier(model).fit(support)
+    found = np.stack([each.features for each in classifier.encoder.all(queries)])
+    answers = heads.probabilities(classifier.gallery_, found)
+    assert_same(classifier.predict_proba(queries)[:2], answers[:2])  # No example is that near.
 
     model.learner.transductive = False
     monkeypatch.setattr(model.learner, "refine", lambda state, queries: state, raising=False)
@@ -228,5 +231,5 @@ def test_every_sample_format_gets_an_answer(model_file, support, shared, tmp_pat
 
 def test_the_logistic_head_does_not_overlook_a_small_class():
     images = [draw_glyph(character, hand) for character in range(3) for hand in range(6)][5:]
-    classifier = Classifier(small_model("baseline")).fit(images, [0] + [1] * 6 + [2] * 6)
-    assert classifier.predict(images[0]).tolist() == [0]
+    gallery = Classifier(small_model("baseline")).fit(images, [0] + [1] * 6 + [2] * 6).gallery_
+    assert heads.probabilities(gallery, gallery.examples[0].features[None]).argmax() == 0

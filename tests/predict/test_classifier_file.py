@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -13,7 +15,6 @@ from few_shot.checkpoints import load_model, packing, save_model
 from few_shot.checkpoints.published import published_models
 from few_shot.datasets import ImageSettings, draw_glyph
 from few_shot.predict import Classifier
-from few_shot.storage import read_tensors, write_tensors
 from tests.predict.samples import CLASSES, save, small_model
 
 
@@ -46,7 +47,7 @@ def test_a_new_process_gives_the_same_rows(command, support, queries, file):
 
 def test_a_published_backbone_is_named_and_checked(support, file, tmp_path, monkeypatch):
     Classifier("proto-omniglot").fit(support).save(file)
-    assert not [name for name in read_tensors(file)[0] if "encoder" in name]
+    assert b"model/encoder" not in file.read_bytes()
 
     changed = load_model("proto-omniglot")
     weight = changed.learner.encoder.parameters()[0]
@@ -61,23 +62,23 @@ def test_a_published_backbone_is_named_and_checked(support, file, tmp_path, monk
 
 
 def cut_short(file):
-    file.write_bytes(file.read_bytes()[:-100])
+    file.write_bytes(file.read_bytes()[:-5000])
 
 
 def flip_a_bit(file):
     content = bytearray(file.read_bytes())
-    content[-100] ^= 1
+    content[content.index(b"JFIF") - 100] ^= 1
     file.write_bytes(content)
 
 
 def from_the_future(file):
-    tensors, header = read_tensors(file)
-    write_tensors(file, {name: x.copy() for name, x in tensors.items()}, header | {"format": 99})
+    with closing(sqlite3.connect(file)) as database:
+        database.execute("PRAGMA user_version = 99")
 
 
 @pytest.mark.parametrize(
     ("spoil", "message"),
-    [(cut_short, "cut short"), (flip_a_bit, "damaged"), (from_the_future, "Upgrade")],
+    [(cut_short, "damaged"), (flip_a_bit, "damaged"), (from_the_future, "Upgrade")],
 )
 def test_a_spoilt_file_is_refused_by_name(spoil, message, command, model_file, support, file):
     Classifier(model_file).fit(support).save(file)
@@ -104,8 +105,8 @@ def test_an_unfitted_classifier_does_not_replace_a_file(model_file, file):
 def test_fitting_again_embeds_only_what_changed(command, model_file, support, file, embedded):
     def fit(*flags, model=model_file):
         embedded.clear()
-        out = command("fit", model, "--support", support, "--out", file, "--json", *flags)[1]
-        result = json.loads(out)
+        words = "--support", support, "--out", file, "--json", "--no-cache"
+        result = json.loads(command("fit", model, *words, *flags)[1])
         assert result["embedded"] == sum(embedded)
         return result["examples"], result["embedded"]
 
@@ -117,7 +118,7 @@ def test_fitting_again_embeds_only_what_changed(command, model_file, support, fi
     fit("--method", "ridge")
     assert fit("--method", "baseline") == (8, 0)
     # Each of these gives other features.
-    assert [fit("--views", 4), fit(), fit("--invert"), fit(), fit("--tidy")] == [(8, 8)] * 5
+    assert [fit("--views", 4), fit(), fit("--tidy"), fit("--invert")] == [(8, 8)] * 4
     assert fit(model=published_models()["proto-omniglot"]) == (8, 8)
 
 
@@ -130,31 +131,12 @@ def test_saving_replaces_only_a_classifier_file(model_file, support, queries):
         classifier.save(support / "graph.onnx")
 
 
-def test_fitting_again_says_what_it_drops(command, model_file, support, queries, file):
-    fit = "fit", model_file, "--support", support, "--out", file
-    command(*fit, "--unknown", "--add", "taught", queries[0], "--relabel", "汉字/1.png", "x")
-    err = command(*fit)[2]
-    assert "1 example(s)" in err and queries[0].name in err and "--unknown" in err
-    assert "another class" in err and "汉字/1.png" in err
-    assert not command(*fit)[2]
-
-
-def test_fitting_again_spares_examples_that_have_no_file(command, model_file, support, file):
-    Classifier(model_file).fit(support).add([draw_glyph(8, 0)], ["new"], ["camera"]).save(file)
-    before = file.read_bytes()
-    for model in model_file, file:
-        status, _, err = command("fit", model, "--support", support, "--out", file)
-        assert status == 2 and "'camera'" in err and file.read_bytes() == before
-    save(draw_glyph(8, 0), support / "new" / "0.png")
-    assert command("fit", file, "--support", support)[0] == 0
-
-
 def test_the_command_edits_a_file(command, model_file, support, queries, file):
     command("fit", model_file, "--support", support, "--out", file, "--reject", 0.5)
     shutil.rmtree(support)
     edits = ["--remove", "汉字/1.png", "--remove-class", "=1+1", "--relabel", "Ωμέγα/2.png", "汉字"]
     edits += ["--rename-class", "alpha beta", "a", "--add", "a", queries[1]]
-    status, out, _ = command("fit", file, *edits)
+    status, out, _ = command("fit", file, *edits, "--no-cache")
     assert status == 0 and "6 example(s), of which 1 had to be embedded" in out
     edited = Classifier.load(file)
     assert [x.label for x in edited.examples_] == ["a", "a", "Ωμέγα", "Ωμέγα", "汉字", "汉字"]

@@ -6,9 +6,10 @@ import subprocess
 import sys
 
 import pytest
+from wcwidth import wcswidth
 
 from few_shot.predict import Classifier
-from few_shot.predict.names import display_width, for_spreadsheet, for_terminal
+from few_shot.text import for_spreadsheet, for_terminal
 from tests.predict.samples import CLASSES, read_csv
 
 
@@ -22,6 +23,7 @@ def test_json_gives_the_classifiers_answers(predict, model_file, support, querie
     assert (status, err) == (0, "")
     assert json.loads(out) == [
         {"path": str(path), "label": CLASSES[row.argmax()], "probability": pytest.approx(row.max())}
+        | {"rejected": False}
         for path, row in zip(queries, answers, strict=True)
     ]
 
@@ -42,9 +44,8 @@ def test_the_table_lines_up(predict, queries):
     assert lines[0].split() == ["label", "probability"] * 2 + ["path"]
     ends = ["path", *map(str, queries)]
     assert all(line.endswith(end) for line, end in zip(lines, ends, strict=True))
-    starts = {display_width(line.removesuffix(end)) for line, end in zip(lines, ends, strict=True)}
+    starts = {wcswidth(line.removesuffix(end)) for line, end in zip(lines, ends, strict=True)}
     assert len(starts) == 1
-    assert [display_width(text) for text in ("汉字", "e\u0301", "ab")] == [4, 1, 2]
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252", "gbk"])
@@ -110,7 +111,7 @@ def test_a_damaged_example_stops_the_command(predict, support, queries, tmp_path
     damaged = support / CLASSES[2] / "1.png"
     damaged.write_bytes(damaged.read_bytes()[:80])
     (tmp_path / "out.csv").write_text("earlier")
-    status, out, err = predict(*queries, "--json", "--csv", tmp_path / "out.csv")
+    status, out, err = predict(*queries, "--json", "--csv", tmp_path / "out.csv", "--overwrite")
     assert (status, out) == (2, "")
     assert str(damaged) in err
     assert (tmp_path / "out.csv").read_text() == "earlier"
@@ -119,7 +120,6 @@ def test_a_damaged_example_stops_the_command(predict, support, queries, tmp_path
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda support: (support / "new").mkdir(), "new has no images"),
         (lambda support: [shutil.rmtree(support / name) for name in CLASSES[1:]], "only one class"),
         (lambda support: [shutil.rmtree(support / name) for name in CLASSES], "no class folders"),
         (lambda support: shutil.copy(support / CLASSES[0] / "0.png", support), "lies directly in"),

@@ -6,8 +6,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from benchmarks.photographs import KINDS, photograph
 from few_shot.datasets import ImageSettings, draw_glyph, prepare_image
-from few_shot.datasets.likeness import complaint
-from few_shot.predict import Classifier
+from few_shot.images.likeness import complaint
 from few_shot.predict.__main__ import main
 from tests.pages import ROOT
 
@@ -39,14 +38,6 @@ def test_tidied_photos_get_their_labels(model, photos, capsys):
 
 def test_an_older_model_warns_once_and_names_drawings(photos, capsys):
     assert predict(capsys, "proto-omniglot", photos)[1].count("the model `drawings`") == 1
-
-
-def test_each_blank_file_is_named(tmp_path, caplog):
-    files = [tmp_path / "one.png", tmp_path / "two.png"]
-    for file in files:
-        Image.new("L", (50, 50), 200).save(file)
-    Classifier("drawings").fit(DRAWINGS / "support").predict(files)
-    assert all(f"{file} seems blank" in caplog.text for file in files)
 
 
 def on_table(drawing):

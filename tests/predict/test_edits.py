@@ -11,8 +11,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from few_shot import FewShotError
 from few_shot.checkpoints import load_model
-from few_shot.datasets import draw_glyph
-from few_shot.predict import Classifier, fitted
+from few_shot.datasets import ImageSettings, draw_glyph
+from few_shot.predict import Classifier
 from tests.predict.samples import CLASSES, save, small_model, write_support
 
 HEADS = [("proto", {}), ("matching", {"fce": True}), ("ridge", {}), ("baseline", {})]
@@ -67,7 +67,7 @@ def test_any_sequence_of_edits_equals_a_fresh_fit(seed, tmp_path, queries):
 
 
 def test_only_new_images_are_embedded(model_file, support, embedded):
-    classifier = Classifier(model_file).fit(support)
+    classifier = Classifier(model_file, cache=False).fit(support)
     assert sum(embedded) == 8
     embedded.clear()
     classifier.relabel("汉字/0.png", "new").remove("=1+1/0.png").rename_class("Ωμέγα", "o")
@@ -95,10 +95,9 @@ def test_a_copy_is_edited_apart(model_file, support):
         (lambda x: x.remove(["汉字/0.png", "gone.png"]), "no example 'gone.png'"),
         (lambda x: x.remove_class("gone"), "no class 'gone'"),
         (lambda x: x.relabel("汉字/0.png", 3), "mix text and numbers"),
-        (lambda x: x.rename_class("汉字", "unknown"), "named 'unknown'"),
         (lambda x: x.add([draw_glyph(0, 7), "gone.png"], ["a", "b"]), "gone.png"),
         (lambda x: x.set_params(reject=0.5, unknown_rate=5), "between 0 and 1"),
-        (lambda x: x.set_params(views=4), "Invalid parameter 'views'"),
+        (lambda x: x.set_params(wiews=4), "Invalid parameter"),
     ],
 )
 def test_a_refused_edit_changes_nothing(model_file, support, edit, message):
@@ -109,10 +108,10 @@ def test_a_refused_edit_changes_nothing(model_file, support, edit, message):
     assert (classifier.examples_, classifier.get_params()) == before
 
 
-def test_too_many_examples_are_refused_before_any_is_read(model_file):
-    for count, classes in (fitted.MAX_EXAMPLES + 1, 2), (fitted.MAX_CLASSES + 1, 10**6):
-        with pytest.raises(FewShotError, match="are too many"):
-            Classifier(model_file).fit(["gone.png"] * count, np.arange(count) % classes)
+def test_too_many_examples_are_refused_before_any_is_read():
+    model = small_model("maml", ImageSettings(size=512))  # It keeps the images themselves.
+    with pytest.raises(FewShotError, match="are too many"):
+        Classifier(model).fit(["gone.png"] * 10_000, np.arange(10_000) % 2)
 
 
 def test_scikit_learns_tools_take_it(tmp_path):
@@ -130,4 +129,5 @@ def test_scikit_learns_tools_take_it(tmp_path):
     grid |= {"unknown": [True, False], "unknown_rate": [0.99]}
     search = GridSearchCV(blank, grid, cv=2, error_score="raise").fit(paths, labels)
     assert search.best_params_["unknown"] is False
-    assert pickle.loads(pickle.dumps(search.best_estimator_)).score(paths, labels) == 1
+    again = pickle.loads(pickle.dumps(search.best_estimator_))
+    assert again.score([draw_glyph(character, 9) for character in range(3)], [*"abc"]) == 1

@@ -88,9 +88,7 @@ def test_twelve_bits_give_the_answers_of_eight(predict, model_file, queries, tmp
     shallow = write_support(tmp_path / "8/examples", change=soften)
     deep = write_support(tmp_path / "12/examples", change=lambda image: deepen(soften(image)))
     _, expected, _ = predict(*queries, "--support", shallow)
-    _, out, err = predict(*queries, "--support", deep)
-    assert out != expected
-    assert "--bit-depth" in err
+    assert predict(*queries, "--support", deep)[1] == expected
     assert predict(*queries, "--support", deep, "--bit-depth", 12) == (0, expected, "")
     convert_main([str(model_file), "--bit-depth", "12", f"{tmp_path}/camera.safetensors"])
     assert load_model(tmp_path / "camera.safetensors").card.images.bit_depth == 12

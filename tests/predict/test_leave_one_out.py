@@ -1,6 +1,6 @@
 import io
 import json
-import shutil
+import re
 import sys
 
 import numpy as np
@@ -34,12 +34,12 @@ def test_it_is_a_classifier_fitted_on_the_others(method, options, support):
 
 @pytest.fixture
 def misfiled(tmp_path):
-    """Near copies of three drawings, of which one lies in the wrong class."""
+    """Three drawings with blots in several places, of which one lies in the wrong class."""
     for name, characters in {"a": [0, 0, 0, 1], "lone": [2], "汉字": [1, 1, 1]}.items():
         (tmp_path / name).mkdir()
         for number, character in enumerate(characters):
             drawing = draw_glyph(character, 0).convert("L")
-            drawing.putpixel((5 + 10 * number, 5), 0)
+            drawing.paste(0, (5 + 20 * number, 2, 13 + 20 * number, 10))
             drawing.save(tmp_path / name / f"{number}.png")
     return tmp_path
 
@@ -48,15 +48,15 @@ def test_a_misfiled_example_is_found(model_file, misfiled, caplog, monkeypatch):
     score = json.loads(json.dumps(leave_one_out(model_file, misfiled), allow_nan=False))
     assert not caplog.records
     assert score["classes"] == [
-        {"label": "a", "examples": 4, "correct": 3, "accuracy": 0.75},
-        {"label": "lone", "examples": 1, "correct": None, "accuracy": None},
-        {"label": "汉字", "examples": 3, "correct": 3, "accuracy": 1.0},
+        {"label": "a", "examples": 4, "scored": 4, "correct": 3, "accuracy": 0.75},
+        {"label": "lone", "examples": 1, "scored": 0, "correct": None, "accuracy": None},
+        {"label": "汉字", "examples": 3, "scored": 3, "correct": 3, "accuracy": 1.0},
     ]
     assert score["confused"] == [{"label": "a", "predicted": "汉字", "count": 1}]
     text = describe(score)
     assert text.startswith("Leave-one-out accuracy: 85.7% (95% interval 48.7% to 97.4%)\n6 of 7")
-    assert "a      3/4      75.0%\nlone   -        needs a second example\n汉字   3/3" in text
-    assert "class  taken for  times\na      汉字       1\n" in text
+    assert "a 3/4 75.0%\nlone - needs a second example\n汉字 3/3" in re.sub(" +", " ", text)
+    assert "class taken for times\na 汉字 1\n" in re.sub(" +", " ", text)
     assert text.endswith(str(misfiled / "a" / "3.png"))
 
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
@@ -69,22 +69,15 @@ def test_the_backbone_sees_each_example_once(support, monkeypatch):
     model, seen = small_model(), []
     embed = model.learner.embed
     monkeypatch.setattr(model.learner, "embed", lambda x: seen.append(len(x)) or embed(x))
-    leave_one_out(model, support)
+    leave_one_out(Classifier(model, cache=False).fit(support))
     assert sum(seen) == 8
 
 
-def test_arrays_with_numbers_for_labels(model_file):
-    images = np.stack([draw_glyph(character, 0) for character in (0, 1, 0, 1)])
-    score = leave_one_out(model_file, images, np.array([7, 7, 8, 8]))
+def test_arrays_with_numbers_for_labels():
+    images = np.stack([draw_glyph(number % 2, number) for number in range(4)])
+    score = leave_one_out("proto-omniglot", images, np.array([7, 7, 8, 8]))
     assert (score["accuracy"], json.dumps(score["mistakes"][0]["path"])) == (0, "null")
-    assert describe(score).endswith("7      8          2\n8      7          2")
-
-
-def test_copies_are_pointed_out(model_file, support, caplog):
-    shutil.copy(support / "=1+1" / "0.png", support / "=1+1" / "copy.png")
-    leave_one_out(model_file, support)
-    assert "1 example(s) repeat another" in caplog.text
-    assert "copy.png" in caplog.text
+    assert describe(score).split()[-6:] == [*"782872"]
 
 
 def test_what_cannot_be_scored_is_refused(model_file, support, tmp_path):

@@ -2,10 +2,10 @@ import json
 
 import numpy as np
 import pytest
+from wcwidth import wcswidth
 
 from few_shot import FewShotError
 from few_shot.predict import Classifier
-from few_shot.predict.names import display_width
 from tests.predict.samples import read_csv
 
 
@@ -33,7 +33,7 @@ def test_labels_keep_their_type_beside_unknown(model_file, queries, labels):
     classifier = Classifier(model_file).fit(queries, labels)
     best = classifier.predict_proba(queries).max(1)
     classifier.reject = best.max()
-    expected = ["unknown"] * 4
+    expected = ["unknown" if labels[0] == "a" else -1] * 4
     expected[best.argmax()] = labels[best.argmax()]
     assert classifier.predict(queries).tolist() == expected
     assert classifier.predict([]).shape == (0,)
@@ -43,7 +43,7 @@ def test_every_output_says_unknown_and_keeps_the_closest_class(predict, queries,
     plain = json.loads(predict(*queries, "--json", "--top", 2)[1])
     threshold = sorted(row["probability"] for row in plain)[2]
     expected = [
-        row | {"label": "unknown", "closest": row["label"]}
+        row | {"label": "unknown", "rejected": True, "closest": row["label"]}
         if row["probability"] < threshold
         else row
         for row in plain
@@ -62,7 +62,7 @@ def test_every_output_says_unknown_and_keeps_the_closest_class(predict, queries,
         assert (line["label"].lstrip("'"), line["closest"].lstrip("'")) == (row["label"], closest)
         start = text.removesuffix(row["path"])
         assert start.startswith(row["label"]) and start.rstrip().endswith(closest)
-        assert display_width(start) == header.index("path")
+        assert wcswidth(start) == header.index("path")
 
 
 @pytest.mark.parametrize("threshold", [-0.1, 90, float("nan"), "0.9", True])

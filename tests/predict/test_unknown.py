@@ -11,8 +11,9 @@ from few_shot.checkpoints import load_model
 from few_shot.checkpoints.packing import backbone_hash
 from few_shot.checkpoints.published import pretrained_backbones, published_models
 from few_shot.datasets import ImageSettings, draw_glyph
+from few_shot.gallery.similarity import published_scales
 from few_shot.predict import Classifier
-from few_shot.predict.familiarity import own_threshold, published_yardsticks
+from few_shot.predict.unknown import low_quantile
 from few_shot.train import train
 from tests.predict.samples import CLASSES, read_csv, save, small_model
 
@@ -25,7 +26,7 @@ def drawings(characters, hands):
 
 
 def share_unknown(classifier, images):
-    return np.mean(classifier.predict(images) == "unknown")
+    return np.mean(classifier.predict(images) == -1)
 
 
 @pytest.mark.parametrize(("ways", "shots"), [(5, 5), (1, 5), (5, 1), (1, 1)])
@@ -34,14 +35,14 @@ def test_other_characters_are_unknown_and_known_ones_are_not(ways, shots):
     classifier.fit(drawings(KNOWN[:ways], range(shots)), KNOWN[:ways] * shots)
     assert share_unknown(classifier, drawings(KNOWN[:ways], range(5, 5 + 30 // ways))) <= 0.1
     assert share_unknown(classifier, drawings(range(700, 730), [0])) >= 0.6
-    assert classifier.familiarity(BLANK) == 0 and classifier.predict(BLANK) == "unknown"
+    assert classifier.familiarity(BLANK) == 0 and classifier.predict(BLANK) == -1
 
 
 @pytest.mark.parametrize("count", [5, 30, 200])
 @pytest.mark.parametrize("rate", [0.01, 0.05, 0.2])
 def test_the_threshold_loses_about_the_rate(count, rate):
     scores = np.random.default_rng(0).normal(0.7, 0.06, (300, count + 200))
-    lost = np.mean([row[count:] < own_threshold(row[:count], rate) for row in scores])
+    lost = np.mean([row[count:] < low_quantile(row[:count], rate) for row in scores])
     assert lost < rate * 1.3
     assert lost > rate / 5 or count == 5  # From so few, it errs towards keeping images.
 
@@ -55,17 +56,16 @@ def test_copies_of_examples_do_not_raise_the_threshold():
 def test_lone_examples_that_are_alike_raise_the_models_threshold():
     classifier = Classifier("proto-omniglot", unknown=True)
     brought = classifier.fit(drawings(KNOWN, [0]), KNOWN).threshold_
-    assert brought == published_yardsticks()["proto-omniglot"]["levels"][4]
+    assert brought >= published_scales()["proto-omniglot"]["levels"][4]
     assert classifier.fit(drawings([600], range(9)), range(9)).threshold_ > brought + 0.1
 
 
-def test_one_lone_example_does_not_sink_the_threshold(command, tmp_path):
+def test_one_lone_example_does_not_sink_the_threshold():
     classifier = Classifier("proto-omniglot", unknown=True)
     before = classifier.fit(drawings(KNOWN[:3], range(5)), list("abc") * 5).threshold_
-    brought = published_yardsticks()["proto-omniglot"]["levels"][4]
-    assert classifier.add_class("lone", draw_glyph(700, 0)).threshold_ == brought < before
-    classifier.save(file := tmp_path / "kept")
-    assert "Add examples to 'lone'" in command("fit", file)[1]
+    brought = published_scales()["proto-omniglot"]["levels"][4]
+    assert classifier.add_class("lone", draw_glyph(700, 0)).threshold_ >= brought
+    assert brought < before
 
 
 def test_a_blank_page_may_be_a_class():
@@ -83,8 +83,8 @@ def test_familiarity_is_each_images_own(method, support, queries):
 
 
 def test_every_published_model_brings_a_threshold():
-    """Or else run benchmarks/thresholds.py."""
-    entries = published_yardsticks()
+    """Or else run `python -m benchmarks scales NAME`."""
+    entries = published_scales()
     assert set(entries) == {*published_models(), *pretrained_backbones()}
     for name in published_models():
         assert entries[name]["sha256"] == backbone_hash(load_model(name)), name
@@ -104,11 +104,12 @@ def test_a_trained_model_brings_one_and_an_untrained_one_says_so(model_file, tmp
     assert load_model(tmp_path).card.familiarity == classifier.model.card.familiarity
 
 
-def test_a_class_named_unknown_is_refused_only_where_it_clashes(predict, support, queries):
-    (support / "汉字").rename(support / "unknown")
-    assert predict(*queries)[0] == 0
-    status, _, err = predict(*queries, "--unknown")
-    assert status == 2 and "class named 'unknown'" in err
+def test_a_class_named_unknown_is_told_from_the_answer(predict, support, tmp_path):
+    own = (support / "汉字").rename(support / "unknown") / "0.png"
+    rows = json.loads(predict(own, save(BLANK, tmp_path / "blank.png"), "--unknown", "--json")[1])
+    assert [(row["label"], row["rejected"]) for row in rows] == [
+        ("unknown", x) for x in (False, True)
+    ]
 
 
 def test_rows_give_familiarity_and_reasons(predict, support, tmp_path):

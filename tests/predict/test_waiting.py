@@ -6,17 +6,20 @@ from pathlib import Path
 import pytest
 
 from few_shot import FewShotError
+from few_shot.embed import flags
+from few_shot.embed.ahead import ahead
 from few_shot.kernels import threads
-from few_shot.predict import flags
 from few_shot.predict.__main__ import main as predict
-from few_shot.predict.ahead import ahead
 
 DRAWINGS = Path(__file__).parents[2] / "examples/drawings"
 
 
 @pytest.fixture
-def two_threads(monkeypatch):
-    monkeypatch.setattr(threads, "_requested", 2)
+def two_threads():
+    before = threads.thread_count()
+    threads.set_thread_count(2)
+    yield
+    threads.set_thread_count(before)
 
 
 def test_only_a_small_job_does_without_the_kernels(monkeypatch):
@@ -25,8 +28,9 @@ def test_only_a_small_job_does_without_the_kernels(monkeypatch):
 
     monkeypatch.setattr(threads, "run", run)
     command = ["drawings", "--support", str(DRAWINGS / "support"), str(DRAWINGS / "queries")]
+    command += ["--no-cache"]
     assert predict(command) == 0
-    monkeypatch.setattr(flags, "_SMALL_JOB", 1_000_000)
+    monkeypatch.setattr(flags, "SMALL_JOB", 1_000_000)
     assert predict(command) == 2
 
 

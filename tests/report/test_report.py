@@ -9,11 +9,11 @@ from few_shot.checkpoints import Card, new_model
 from few_shot.core.drawing import EpisodeShape
 from few_shot.core.scoring import Scores
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.images import ImageSettings
 from few_shot.eval.__main__ import main
 from few_shot.eval.outputs import training_history
 from few_shot.eval.protocol import EvalOptions
 from few_shot.eval.trial import Trial
+from few_shot.images.preparing import ImageSettings
 from few_shot.methods import BackboneOptions, ProtoOptions
 from few_shot.report.page import worst_mistakes
 from few_shot.train import train

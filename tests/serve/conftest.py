@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from few_shot.predict import Classifier
-from tests.serve.samples import CLASSES, MODEL, SHOTS, drawing
+from tests.serve.samples import CLASSES, MODEL, SHOTS, TOKEN, drawing
 
 
 @pytest.fixture(autouse=True)
@@ -42,24 +42,28 @@ def serve(fitted):
     import uvicorn
 
     from few_shot.serve.app import make_app
-    from few_shot.serve.gallery import Gallery
     from few_shot.serve.guards import Access
     from few_shot.serve.image_warnings import image_warnings
-    from few_shot.serve.saving import SaveFile
+    from few_shot.serve.service import Service
+    from few_shot.serve.throttle import TimedProtocol
 
     def start(classifier=fitted, save=None, **access):
-        file = save and stack.enter_context(SaveFile(save))
-        gallery = Gallery(classifier.copy(), file, stack.enter_context(image_warnings()))
+        classifier = classifier.copy()
+        if save:
+            classifier.save(save)
+        service = Service(classifier, save, stack.enter_context(image_warnings()))
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        app = make_app(gallery, Access(**access))
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
+        app = make_app(service, Access(TOKEN, **access))
+        quiet = {"log_config": None, "timeout_graceful_shutdown": 1}
+        server = uvicorn.Server(uvicorn.Config(app, http=TimedProtocol, **quiet))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         stack.callback(thread.join)
         stack.callback(setattr, server, "should_exit", True)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         client = stack.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False))
+        client.headers["Authorization"] = f"Bearer {TOKEN}"
         client.get("/health").raise_for_status()
         return client
 

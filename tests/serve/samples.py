@@ -7,6 +7,7 @@ from few_shot.datasets import draw_glyph
 MODEL = "proto-omniglot"
 CLASSES = {"a": 0, "b": 1, "c": 2}
 SHOTS = 3
+TOKEN = "the-secret"
 
 
 def drawing(character, hand):

@@ -10,7 +10,6 @@ import pytest
 
 from few_shot.__main__ import main
 from few_shot.predict import Classifier
-from few_shot.serve.saving import SaveFile
 from tests.serve.samples import MODEL, add, drawing, labels_in, labels_of
 
 
@@ -30,7 +29,6 @@ def run(monkeypatch, capsys, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "remedy"),
     [
-        ("--host 0.0.0.0", "--read-only"),
         ("--token short", "8 or more"),
         ("--port 70000", "65535"),
         ("--read-only", "--support"),
@@ -53,7 +51,8 @@ def test_a_busy_port_is_refused(run):
 
 
 def test_it_says_where_edits_go(run):
-    assert "will be lost" in run(MODEL)[1]
+    assert f"saved to served-{MODEL}.classifier" in run(MODEL)[1]
+    assert Classifier.load(f"served-{MODEL}.classifier").examples_ == ()
     assert "saved to kept" in run(MODEL, "--save", "kept")[1]
     assert "saved to kept" in run("kept")[1]
 
@@ -62,18 +61,20 @@ def test_the_same_command_goes_on_from_its_file(run, support, tmp_path):
     command = MODEL, "--support", support, "--save", "kept"
     assert run(*command)[0] == 0
     Classifier.load("kept").remove_class("c").save("kept")
-    edited = (tmp_path / "kept").read_bytes()
     status, log = run(*command)
-    assert status == 0 and "6 example(s)" in log and "is not read" in log
+    assert status == 0 and len(Classifier.load("kept").examples_) == 6
+    edited = (tmp_path / "kept").read_bytes()
     status, log = run("matching-omniglot", "--save", "kept")
     assert status == 2 and "another model" in log
     assert (tmp_path / "kept").read_bytes() == edited
 
 
-def test_two_servers_do_not_share_a_file(run, tmp_path):
-    with SaveFile(tmp_path / "kept"):
-        status, log = run(MODEL, "--save", "kept")
-    assert status == 2 and "Another server" in log
+def test_a_server_that_was_given_no_token_makes_one(tmp_path):
+    with running(MODEL, "--save", tmp_path / "kept") as (_, client):
+        assert add(client, "a", {"x.png": drawing(0, 0)}).is_success
+        del client.headers["Authorization"]  # As a stranger behind a proxy, whose Host is ours.
+        assert add(client, "b", {"x.png": drawing(1, 0)}).status_code == 401
+        assert client.get("/examples").status_code == 401
 
 
 @contextmanager
@@ -83,8 +84,12 @@ def running(*words):
     command = [sys.executable, "-m", "few_shot.serve", *map(str, words), "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            url = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0]
+            process.stdout.readline()
+            url, token = re.search(
+                r"(http://\S+)/\?token=(\S+)", process.stdout.readline()
+            ).groups()
             with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+                client.headers["Authorization"] = f"Bearer {token}"
                 yield process, client
         finally:
             process.kill()

@@ -1,9 +1,13 @@
+import errno
 import io
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from PIL import Image
 
-from few_shot.errors import FewShotError
+from few_shot.errors import DiskError
 from few_shot.predict import Classifier
 from tests.serve.samples import add, as_form, drawing, labels_in, labels_of, predict
 
@@ -86,8 +90,8 @@ def test_classes_that_are_numbers_stay_numbers(serve, empty):
 
 
 def test_an_edit_that_cannot_be_saved_is_not_made(serve, fitted, tmp_path, monkeypatch):
-    def full_disk(*_):
-        raise FewShotError("No space left on device.")
+    def full_disk(*_, **__):
+        raise DiskError("No space left on device.")
 
     client = serve(save=tmp_path / "kept")
     monkeypatch.setattr(Classifier, "save", full_disk)
@@ -95,11 +99,39 @@ def test_an_edit_that_cannot_be_saved_is_not_made(serve, fitted, tmp_path, monke
     assert labels_in(client) == labels_of(fitted)
 
 
-def test_another_programs_edit_is_not_overwritten(serve, fitted, tmp_path):
-    client = serve(save=(file := tmp_path / "kept"))
-    fitted.copy().remove_class("c").save(file)
-    assert add(client, "new", {"x.png": drawing(7, 0)}).status_code == 409
-    assert Classifier.load(file).classes_.tolist() == ["a", "b"]
+def test_the_edits_of_a_server_and_of_other_programs_all_stay(serve, tmp_path):
+    file = tmp_path / "kept"
+    clients = serve(save=file), serve(Classifier.load(file), save=file)
+
+    def upload(number):
+        add(clients[number % 2], "new", {f"{number}.png": drawing(7, number)}).raise_for_status()
+
+    def edit(number):
+        Classifier.load(file).add([io.BytesIO(drawing(8, number))], ["other"]).save(file)
+
+    with ThreadPoolExecutor(4) as pool:
+        for job in [pool.submit(work, number) for number in range(8) for work in (upload, edit)]:
+            job.result()
+    kept = labels_of(Classifier.load(file))
+    assert Counter(kept.values()) == {"a": 3, "b": 3, "c": 3, "new": 8, "other": 8}
+    assert labels_in(clients[0]) == labels_in(clients[1]) == kept
+
+
+def test_examples_come_a_page_at_a_time(client, fitted):
+    page, names = client.get("/examples?limit=4"), []
+    while names.extend(each["name"] for each in page.json()) or page.links:
+        assert page.headers["Total-Count"] == "9" and len(page.json()) == 4
+        page = client.get(page.links["next"]["url"])
+    assert names == [*labels_of(fitted)]
+
+
+def test_a_full_temporary_folder_is_named(client, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(tempfile, "mkdtemp", full)
+    refusal = client.get("/classifier/file")
+    assert refusal.status_code == 507 and "TMPDIR" in refusal.json()["error"]
 
 
 def test_no_field_is_passed_over(client, fitted):

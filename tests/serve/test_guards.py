@@ -1,14 +1,21 @@
+import socket
+import threading
+from contextlib import ExitStack
+
 import pytest
 
+from few_shot.predict import Classifier
 from few_shot.serve import limits
-from tests.serve.samples import add, as_form, drawing, labels_in, labels_of, predict
+from tests.serve.samples import TOKEN, add, as_form, drawing, predict
 
 IMAGE = {"x.png": drawing(0, 9)}
 REMOVAL = {"names": ["a/0.png"]}
 
 
-def test_other_sites_can_neither_edit_nor_read(client, fitted):
-    own = str(client.base_url).rstrip("/")
+def test_without_the_token_only_this_machine_gets_labels_and_nothing_more(serve):
+    client = serve(labels_for="this machine")
+    del client.headers["Authorization"]
+    request = {"url": "/predict?top=2", "files": as_form(IMAGE)}
     for headers in (
         {"Origin": "https://other.example"},
         {"Origin": "null"},
@@ -16,12 +23,22 @@ def test_other_sites_can_neither_edit_nor_read(client, fitted):
         {"Host": "other.example", "Origin": "http://other.example"},
         {"Host": "127.0.0.1.other.example"},
     ):
-        assert client.post("/examples/remove", json=REMOVAL, headers=headers).status_code == 403
-        assert client.get("/examples", headers=headers).status_code == 403
-    assert labels_in(client) == labels_of(fitted)
-    assert client.get("/examples", headers={"Host": "[::1]:8000"}).is_success
-    assert client.post("/examples/remove", json=REMOVAL, headers={"Origin": own}).is_success
+        assert client.post(**request, headers=headers).status_code in (401, 403)
+    assert client.post(**request, headers={"Host": "[::1]:8000"}).json()[0]["label"] == "a"
+    assert predict(client, IMAGE, explain=True).status_code == 401
     assert "frame-ancestors 'none'" in client.get("/").headers["Content-Security-Policy"]
+
+
+def test_a_proxy_may_change_the_host(client):
+    for host in "127.0.0.1", "gallery.example":
+        headers = {"Host": host, "Origin": "https://gallery.example:8443"}
+        assert client.post("/settings", json={"reject": 0.5}, headers=headers).is_success
+
+
+def test_no_answer_has_a_path_of_this_machine(client, support):
+    client.post("/examples/relabel", json=REMOVAL | {"label": "b"})
+    for answer in predict(client, IMAGE, explain=True), client.get("/check"):
+        assert "a/1.png" in answer.text and str(support) not in answer.text
 
 
 def routes_of(client):
@@ -29,19 +46,25 @@ def routes_of(client):
     return [(method, path) for path, methods in paths.items() for method in methods]
 
 
-def test_a_token_guards_every_route_but_health(serve):
-    client = serve(token="the-secret", local_names_only=False)
-    for method, path in routes_of(client):
-        for headers in ({}, {"Authorization": "Bearer the-secre"}):
+@pytest.mark.parametrize("access", [{}, {"read_only": True, "labels_for": "anyone"}])
+def test_the_token_guards_every_route_but_health(serve, access):
+    client = serve(**access)
+    routes = [*routes_of(client), ("get", "/openapi.json")]
+    del client.headers["Authorization"]
+    for method, path in routes:
+        for headers in {}, {"Authorization": f"Bearer {TOKEN[:-1]}"}:
+            is_open = path == "/health" or (path == "/predict" and access and not headers)
             status = client.request(method, path, headers=headers).status_code
-            assert status == (200 if path == "/health" else 401), path
-    client.headers.update({"Authorization": "Bearer the-secret", "Host": "gallery.example"})
-    assert predict(client, IMAGE).is_success and add(client, "a", IMAGE).is_success
+            assert (status != 401) == bool(is_open), path
 
 
 def test_a_read_only_server_only_answers(serve):
     client = serve(read_only=True)
-    edits = [path for method, path in routes_of(client) if method != "get" and path != "/predict"]
+    edits = [
+        path
+        for method, path in routes_of(client)
+        if method != "get" and path not in ("/predict", "/embed")
+    ]
     assert {client.post(path).status_code for path in edits} == {403}
     assert predict(client, IMAGE).is_success
 
@@ -85,11 +108,42 @@ def test_an_image_with_too_many_pixels_costs_its_own_row(client):
         assert "128,000,000 pixels" in first["error"] and second["label"] == "a"
 
 
-def test_a_body_that_stalls_loses_its_place(client, monkeypatch):
-    from http.client import HTTPConnection
+def begun(client, text):
+    connection = socket.create_connection((client.base_url.host, client.base_url.port), 60)
+    connection.sendall(text.encode())
+    return connection
 
-    monkeypatch.setattr(limits, "MAX_SILENT_SECONDS", 0.05)
-    connection = HTTPConnection(client.base_url.host, client.base_url.port, timeout=60)
-    connection.request("POST", "/undo", b"{", {"Content-Length": "99"})
-    assert connection.getresponse().status == 408
-    connection.close()
+
+SLOW = f"POST /undo?token={TOKEN} HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n{{"
+
+
+@pytest.mark.parametrize(("sent", "answer"), [(SLOW, b"HTTP/1.1 408"), (SLOW[:30], b"")])
+def test_a_request_that_stalls_is_ended(client, monkeypatch, sent, answer):
+    monkeypatch.setattr(limits, "MAX_SENDING_SECONDS", 0.05)
+    with begun(client, sent) as connection:
+        assert connection.recv(12) == answer
+
+
+def test_slow_uploads_keep_nobody_out(client):
+    with ExitStack() as stack:
+        for _ in range(limits.MAX_QUEUED_REQUESTS + 2):
+            stack.enter_context(begun(client, SLOW))
+        assert predict(client, IMAGE).is_success
+
+
+def test_the_work_of_a_client_that_has_left_is_dropped(client, monkeypatch):
+    import httpx
+
+    seen, go_on, real = [], threading.Event(), Classifier.answer_each
+
+    def answer_each(self, files, explain):
+        go_on.wait(60)
+        return real(self, (seen.append(file) or file for file in files), explain)
+
+    monkeypatch.setattr(Classifier, "answer_each", answer_each)
+    for _ in range(3):
+        with pytest.raises(httpx.ReadTimeout):
+            client.post("/predict", files=as_form(IMAGE), timeout=0.3)
+    client.get("/classifier")  # By now the server has seen them leave.
+    go_on.set()
+    assert predict(client, IMAGE).is_success and len(seen) == 1

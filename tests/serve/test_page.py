@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.serve.samples import add, drawing, labels_in
+from tests.serve.samples import TOKEN, add, drawing, labels_in
 
 playwright = pytest.importorskip("playwright.sync_api", reason='needs the extra "test"')
 expect = playwright.expect
@@ -34,13 +34,13 @@ def visit(browser):
     """Any script error, failed policy or request to another site fails the test."""
     faults = []
 
-    def open_page(client, **options):
+    def open_page(client, token=TOKEN, **options):
         url = str(client.base_url)
         page = browser.new_page(reduced_motion="reduce", **{"locale": "en-GB", **options})
         page.on("pageerror", faults.append)
         page.on("console", lambda x: x.type == "error" and "401" not in x.text and faults.append(x))
         page.on("request", lambda x: url in x.url or faults.append(x.url))
-        page.goto(url)
+        page.goto(f"{url}/?token={token}")
         return page
 
     yield open_page
@@ -115,8 +115,8 @@ def test_sorting_a_pile_and_mending_a_misfiled_example(client, visit):
 
 
 def test_on_a_phone_in_chinese_with_a_token(serve, visit):
-    client = serve(token="the-secret")
-    page = visit(client, locale="zh-CN", viewport={"width": 360, "height": 700})
+    client = serve()
+    page = visit(client, "", locale="zh-CN", viewport={"width": 360, "height": 700})
     page.get_by_role("textbox", name="访问令牌").fill("the-secret")
     page.keyboard.press("Enter")
     card, dialog = page.get_by_role("article", name="a", exact=True), page.get_by_role("dialog")

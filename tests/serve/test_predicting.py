@@ -14,7 +14,7 @@ from few_shot.datasets import draw_glyph
 from few_shot.errors import FewShotError
 from few_shot.predict import Classifier, leave_one_out
 from tests.pages import text_of
-from tests.serve.samples import MODEL, add, drawing, predict
+from tests.serve.samples import MODEL, add, as_form, drawing, predict
 
 QUERIES = {f"{character}.png": drawing(character, 9) for character in (0, 1, 2, 40)}
 
@@ -22,16 +22,21 @@ QUERIES = {f"{character}.png": drawing(character, 9) for character in (0, 1, 2, 
 @pytest.mark.parametrize("whole", [False, True])
 def test_rows_are_those_of_predict(serve, fitted, support, tmp_path, monkeypatch, capsys, whole):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("few_shot.predict.flags._SMALL_JOB", 0)  # Both then use the kernels.
+    monkeypatch.setattr("few_shot.embed.flags.SMALL_JOB", 0)  # Both then use the kernels.
     images = {"cut.png": QUERIES["0.png"][:90], **QUERIES, "文本.png": b"text", "void.png": b""}
     for name, content in images.items():
         (tmp_path / name).write_bytes(content)
     flags = ["--top", "2", "--explain", "--unknown"] * whole
-    assert main(["predict", MODEL, "--support", str(support), "--json", *flags, *images]) == 1
+    assert (
+        main(["predict", MODEL, "--support", str(support), "--json", "--no-cache", *flags, *images])
+        == 1
+    )
     expected = json.loads(capsys.readouterr().out)
 
-    client = serve(fitted.copy().set_params(unknown=whole))
+    client = serve(fitted.copy().set_params(unknown=whole or None))
     rows = predict(client, images, **({"top": 2, "explain": True} if whole else {})).json()
+    for each in (x for row in expected for x in row.get("nearest", ())):
+        each["path"] = None
     assert rows == expected
     assert ["error" in row for row in rows] == [True, False, False, False, False, True, True]
     assert [row["label"] for row in rows[1:4]] == ["a", "b", "c"]
@@ -58,7 +63,7 @@ def test_it_passes_on_that_images_do_not_suit_the_model(serve, support):
 
 def test_predictions_go_on_during_an_edit_and_do_not_see_it(serve, tmp_path, monkeypatch):
     client, saving, go_on = serve(save=tmp_path / "kept"), threading.Event(), threading.Event()
-    monkeypatch.setattr(Classifier, "save", lambda *_: (saving.set(), go_on.wait(60)))
+    monkeypatch.setattr(Classifier, "save", lambda *_, **__: (saving.set(), go_on.wait(60)))
     with ThreadPoolExecutor() as pool:
         edit = pool.submit(add, client, "new", {"x.png": drawing(40, 0)})
         assert saving.wait(60)
@@ -74,20 +79,22 @@ def test_predictions_go_on_during_an_edit_and_do_not_see_it(serve, tmp_path, mon
 def answer_together(classifier, monkeypatch, contents):
     """Requests of one image, all waiting before the first is begun. And the batches' sizes."""
     from few_shot.serve.batching import Batcher
-    from few_shot.serve.gallery import Gallery
+    from few_shot.serve.lanes import Lane
+    from few_shot.serve.service import Service
     from few_shot.serve.uploads import Upload
 
-    batcher, sizes, real = Batcher(Gallery(classifier)), [], Classifier.answer_each
+    lane, sizes, real = Lane("predict"), [], Classifier.answer_each
+    batcher = Batcher(Service(classifier), lane)
 
     def answer_each(self, files, explain):
-        sizes.append(len(files))
+        sizes.append(len(files := [*files]))
         if any(file.getvalue() == b"fatal" for file in files):
             raise FewShotError("The model gives NaN.")
         return real(self, files, explain)
 
     async def ask():
         queued = threading.Event()
-        busy = asyncio.create_task(batcher._lane.run(queued.wait))
+        busy = asyncio.create_task(lane.run(queued.wait))
         asked = (batcher.answer([Upload("x", io.BytesIO(each))], 0) for each in contents)
         results = asyncio.gather(*asked, return_exceptions=True)
         await asyncio.sleep(0)
@@ -134,7 +141,7 @@ def test_the_downloaded_graph_gives_the_same_answers(client, fitted):
     pytest.importorskip("paddle2onnx")
     from onnxruntime import InferenceSession
 
-    from few_shot.datasets.images import prepare_image
+    from few_shot.images.preparing import prepare_image
 
     session = InferenceSession(client.get("/classifier/onnx").raise_for_status().content)
     images = [prepare_image(io.BytesIO(x), fitted.model.card.images) for x in QUERIES.values()]
@@ -147,3 +154,11 @@ def test_the_description_has_the_routes_that_the_manual_has(client):
     paths = client.get("/openapi.json").json()["paths"]
     routes = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
     assert routes == set(re.findall(r"^\| `((?:GET|POST) \S+)`", text_of("docs/serve.md"), re.M))
+
+
+def test_embed_gives_the_encoders_features(client, fitted):
+    rows = client.post("/embed?patches=true", files=as_form({"cut": b"", **QUERIES})).json()
+    found = fitted.encoder.embed([*map(io.BytesIO, QUERIES.values())], patches=True)
+    assert rows[0]["features"] is None and rows[0]["error"]
+    for name in "features", "patches":
+        np.testing.assert_allclose([row[name] for row in rows[1:]], getattr(found, name), atol=1e-5)

@@ -10,7 +10,7 @@ from few_shot.callbacks import Callback
 from few_shot.core.runtime import Runtime
 from few_shot.datasets.augment import distort, random_distortions
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.images import ImageSettings
+from few_shot.images.preparing import ImageSettings
 from few_shot.ops import stock
 from few_shot.train import episodes, run, train
 from few_shot.train.device_images import DeviceImages

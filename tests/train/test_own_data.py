@@ -189,12 +189,13 @@ def test_a_frozen_backbone_sees_each_image_once(photos, run, tmp_path, monkeypat
     [
         ({"freeze": True}, "no weights left to learn"),
         ({"method": "fedsnet", "image_size": 16}, "at least 2×2"),
-        ({"backbone": "dinov2-small", "width": 64}, "patches of 14×14"),
+        ({"backbone": "dinov2-small"}, "patches of 14×14"),
     ],
 )
 def test_a_pair_that_cannot_work_is_refused_before_the_data_is_read(tmp_path, given, reason):
     with pytest.raises(FewShotError, match=reason):
-        train(dataset=tmp_path, out=tmp_path / "run", **QUICK | given)
+        usual = {name: x for name, x in QUICK.items() if name != "width"}
+        train(dataset=tmp_path, out=tmp_path / "run", **usual | given)
 
 
 def test_recipes_suit_photos_and_pretrained_backbones():
@@ -215,7 +216,9 @@ def test_eval_leaves_one_example_out(photos, run, capsys):
     command = [str(run[0]), "--support", str(photos)]
     assert eval_main([*command, "--json"]) == 0
     score = json.loads(capsys.readouterr().out)
-    assert (score["scored"], score["ways"]) == (48, 13) and score["accuracy"] > 0.5
+    assert (score["scored"] + score["copies"], score["ways"]) == (48, 13) and score[
+        "accuracy"
+    ] > 0.5
     assert eval_main(command) == 0 and "Leave-one-out accuracy" in capsys.readouterr().out
     assert eval_main([*command, "--episodes", "5"]) == 2 and "--episodes" in capsys.readouterr().err
     assert eval_main([str(run[0]), "--invert"]) == 2
@@ -227,7 +230,7 @@ def test_a_run_keeps_how_its_table_and_images_are_read(photos, tmp_path):
     out = tmp_path / "run"
     result = train(dataset=table, out=out, encoding="gbk", bit_depth=12, **QUICK)
     card = load_model(out).card
-    assert card.images == ImageSettings("photo", 32, 3, bit_depth=12, draft=True)
+    assert card.images == ImageSettings.imagenet(32, bit_depth=12, draft=True)
     assert all(name.startswith("类") for name in card.class_split["train"])
     assert evaluate_model(out, episodes=4)["ways"] == result["settings"]["k_test"]
     assert train(out=out, resume=True, epochs=2, verbose=False)["settings"]["epochs"] == 2

@@ -12,7 +12,7 @@ from few_shot import FewShotError
 from few_shot.checkpoints import Card, load_model, new_model
 from few_shot.checkpoints.model import read_model_file
 from few_shot.core.episode import Episode
-from few_shot.datasets.images import ImageSettings
+from few_shot.images.preparing import ImageSettings
 from few_shot.train import ranks, train
 from few_shot.train.plan import new_plan
 from few_shot.train.steps import backward_in_shards

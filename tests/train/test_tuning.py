@@ -14,8 +14,8 @@ from few_shot.core.episode import Episode
 from few_shot.core.registry import METHODS
 from few_shot.datasets.catalogue import load_splits
 from few_shot.datasets.class_set import ClassSet
-from few_shot.datasets.images import ImageSettings
 from few_shot.eval import evaluate_model
+from few_shot.images.preparing import ImageSettings
 from few_shot.methods import BackboneOptions, ProtoOptions
 from few_shot.train import train
 from few_shot.train.episodes import AlphabetDrawer, TrainingEpisodes

@@ -9,7 +9,7 @@ from few_shot.parity.twins.resnet import Averaged
 
 
 def conv4(card: Card) -> tuple[nn.Module, int]:
-    width, grouped = card.backbone.width, card.backbone.norm == "group"
+    width, grouped = card.backbone.own["width"], card.backbone.own["norm"] == "group"
     blocks = [
         nn.Sequential(
             nn.Conv2d(inputs, width, 3, padding=1),

@@ -63,7 +63,8 @@ def resnet9(card: Card, widths: Sequence[int] = (32, 64, 192, 128)) -> tuple[nn.
     return network, last * (card.images.size // 16) ** 2
 
 
-def resnet12(card: Card, widths: Sequence[int] = (64, 160, 320, 640)) -> tuple[nn.Module, int]:
+def resnet12(card: Card) -> tuple[nn.Module, int]:
+    widths = card.backbone.chosen.widths
     blocks = [
         nn.Sequential(Residual(inputs, outputs, 3, 1, 0.1), nn.MaxPool2d(2))
         for inputs, outputs in pairwise([card.images.channels, *widths])

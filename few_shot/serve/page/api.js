@@ -8,6 +8,13 @@ const RETRIES = 5;
 
 let asking = null;
 
+// The server prints the page's address with the token. It stays in this tab, and out of the history.
+const given = new URLSearchParams(location.search).get("token");
+if (given) {
+  sessionStorage.setItem("token", given);
+  history.replaceState(null, "", location.pathname + location.hash);
+}
+
 /** All the requests that were refused wait for one dialog. */
 function askForToken(wasWrong) {
   asking ??= askSecret(t.tokenTitle, wasWrong ? t.tokenWrong : t.tokenHelp).then((token) => {

@@ -1,1 +1,0 @@
-../few_shot/datasets/tidying.py

@@ -1,0 +1,9 @@
+from .core.registry import (
+    register_backbone as register_backbone,
+    register_method as register_method,
+)
+from .embed.encoder import Encoder as Encoder
+from .errors import FewShotError as FewShotError
+from .predict.classifier import Classifier as Classifier
+
+__version__: str

@@ -1,0 +1,1 @@
+"""One reader for each way of labelling images. `datasets.labelled` makes them agree."""

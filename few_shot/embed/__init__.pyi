@@ -1,0 +1,1 @@
+from .encoder import Embeddings as Embeddings, Encoder as Encoder

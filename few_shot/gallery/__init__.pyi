@@ -1,0 +1,2 @@
+from .example import Example as Example
+from .gallery import Gallery as Gallery

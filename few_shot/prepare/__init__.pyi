@@ -1,0 +1,1 @@
+from .omniglot import prepare_omniglot as prepare_omniglot
