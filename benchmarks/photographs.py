@@ -1,10 +1,5 @@
-"""Write Lake's runs again as photographs: other paper, light, ink, pen, margin, tilt and JPEG.
+"""Drawings as photographs: other paper, light, ink, pen, margin, tilt and JPEG."""
 
-python -m benchmarks.photographs photographed/
-few-shot eval drawings --dataset photographed/all_runs
-"""
-
-import argparse
 import io
 import zipfile
 from pathlib import Path
@@ -13,7 +8,6 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from few_shot.datasets.omniglot_runs import NAME, RUNS, runs_path
-from few_shot.settings import data_path
 
 KINDS = ("plain", "ruled", "grid", "table", "chalk", "scan", "canvas")
 
@@ -123,28 +117,21 @@ def _saved(image: Image.Image, form: str, **options: int) -> bytes:
     return file.getvalue()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path, metavar="DIR")
-    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    rng, out = np.random.default_rng(arguments.seed), arguments.out / NAME
+def write_runs(data: Path, folder: Path) -> Path:
+    """Lake's runs, photographed, as a folder that `few-shot eval --dataset` takes."""
+    rng, out = np.random.default_rng(0), folder / NAME
 
     def write(archive: zipfile.ZipFile, name: str) -> str:
-        kind = rng.choice(arguments.kinds)
+        kind = rng.choice(KINDS)
         photo = Path(name).with_suffix(".png" if kind in ("scan", "canvas") else ".jpg")
         (out / photo).parent.mkdir(parents=True, exist_ok=True)
         (out / photo).write_bytes(photograph(Image.open(archive.open(name)), rng, kind))
         return photo.as_posix()
 
-    with zipfile.ZipFile(runs_path(data_path())) as archive:
+    with zipfile.ZipFile(runs_path(data)) as archive:
         for run in range(1, RUNS + 1):
             labels = f"run{run:02}/class_labels.txt"
             pairs = [line.split() for line in archive.read(labels).decode().splitlines()]
             lines = [" ".join(write(archive, name) for name in pair) for pair in pairs]
             (out / labels).write_text("\n".join(lines), "utf-8")
-
-
-if __name__ == "__main__":
-    main()
+    return out

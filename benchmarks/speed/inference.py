@@ -23,8 +23,8 @@ import numpy as np
 
 from benchmarks.backbones import KEEP_MEMORY, write_photos
 from few_shot.datasets import ImageSettings, prepare_image
+from few_shot.embed.ahead import ahead
 from few_shot.kernels.threads import set_thread_count, thread_count
-from few_shot.predict.ahead import ahead
 
 IMAGES = ImageSettings("frame", 224, 3, draft=True)
 GIGAFLOPS = 35.0  # of one image's matrix products
