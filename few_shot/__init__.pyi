@@ -1,6 +1,7 @@
 from .core.registry import (
     register_backbone as register_backbone,
     register_method as register_method,
+    register_twin as register_twin,
 )
 from .embed.encoder import Encoder as Encoder
 from .errors import FewShotError as FewShotError

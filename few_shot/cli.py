@@ -58,7 +58,11 @@ class Parser(argparse.ArgumentParser):
         """`--method` or `--backbone`."""
         flag = f"--{registry.kind}"
         help = f"{help}: %(choices)s. `{flag} NAME --help` lists its own flags"
-        self.add_argument(flag, metavar="NAME", choices=registry, help=help)
+        takes_paths = registry.kind == "backbone"
+        help = help.replace("%(choices)s", ", ".join(registry) + ", or hf:OWNER/NAME" * takes_paths)
+        self.add_argument(
+            flag, metavar="NAME", choices=None if takes_paths else registry, help=help
+        )
         self._choices.append(registry)
 
     def parse(self) -> argparse.Namespace:
@@ -67,7 +71,8 @@ class Parser(argparse.ArgumentParser):
         for registry in self._choices:
             for part in () if self.words else registry.at_hand():  # The usage then shows them all.
                 self.add_options(f"--{registry.kind} {part.name}", part.options)
-            for name in map(registry.name_of, self._values_of(f"--{registry.kind}")):
+            named = (x for x in self._values_of(f"--{registry.kind}") if not os.path.exists(x))  # noqa: PTH110
+            for name in map(registry.name_of, named):
                 if {"-h", "--help"} & set(self.words):
                     self.add_options(f"--{registry.kind} {name}", registry[name].options)
         flags = {word.partition("=")[0] for word in self._flag_words()}

@@ -14,7 +14,7 @@ KINDS = {bool: "True or False", int: "a whole number", float: "a number", str: "
 # Of the flags that are options in training, and plain arguments elsewhere.
 ENCODING_HELP = "of tables, and of the names in a zip, if not UTF-8; such as gbk"
 TIDY_HELP = "find the drawing in each photo or scan, crop to it, and redraw it with one pen"
-PRECISIONS = ("float32", "bfloat16", "int8")
+PRECISIONS = ("float32", "int8")
 BIT_DEPTH_HELP = "how many bits of a 16-bit image are in use, such as 12"
 
 

@@ -93,3 +93,11 @@ def own_random_state() -> Iterator[None]:
         yield
     finally:
         paddle.set_rng_state(state)
+
+
+def require_dynamic_mode() -> None:
+    if not paddle.in_dynamic_mode():
+        raise FewShotError(
+            "Paddle is in static mode, and few_shot computes in dynamic mode. Call "
+            "paddle.disable_static() first, or export a graph for your static program."
+        )

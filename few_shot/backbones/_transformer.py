@@ -1,104 +1,96 @@
-"""The layers of a pre-norm transformer, on tokens [N,L,D]."""
+"""The blocks of a pre-norm transformer, on tokens [N,L,D]."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
 from paddle import Tensor, nn
 
 from few_shot.backbones._passes import Chain, KernelPass, Pass
-from few_shot.backbones._weights import Affine, Dense, Kernel, Scale
+from few_shot.backbones._weights import Affine, Dense, Scale
 from few_shot.kernels import transformer
-from few_shot.kernels.planes import Window
+from few_shot.kernels.functions import GELUS
 from few_shot.ops import forward_only, stock
 from few_shot.ops.tensors import as_array
 
-HEAD_WIDTH = 64
-EPSILON = 1e-6
 
+class Blocks(NamedTuple):
+    width: int
+    depth: int
+    heads: int
+    hidden: int
+    epsilon: float = 1e-6
+    activation: str = "gelu"
+    scaled: bool = False  # whether each channel of a branch has a learnt factor
+    causal: bool = False
 
-class Patches(Kernel):
-    def __init__(self, channels: int, width: int, side: int) -> None:
-        super().__init__(channels, width, Window(side, side, 0))
-        self.bias = self.create_parameter([width], dtype=self.weight.dtype, is_bias=True)
-
-    def forward(self, images: Tensor, run: Pass) -> Tensor:
-        """[N,C,H,W] -> [N,D,h,w]"""
-        kernel, bias = run.weights(self)
-        if isinstance(run, KernelPass):
-            return forward_only.project_patches(images, kernel, bias)
-        return stock.convolve(images, kernel, self.window, bias)
+    def new(self) -> Chain:
+        return Chain(Attention(self), Mlp(self))
 
 
 class Norm(Affine):
-    def forward(self, x: Tensor, run: Pass) -> Tensor:
-        scale, shift = run.weights(self)
-        return run.tokens.layer_norm(x, scale, shift, EPSILON)
+    def __init__(self, form: Blocks) -> None:
+        super().__init__(form.width)
+        self.epsilon = form.epsilon
 
-
-class Linear(Dense):
     def forward(self, x: Tensor, run: Pass) -> Tensor:
-        weight, bias = run.weights(self)
-        return paddle.matmul(x, weight, transpose_y=True) + bias
+        return run.tokens.layer_norm(x, *run.weights(self), self.epsilon)
 
 
 class Attention(nn.Layer):
-    """`scaled` gives each channel of the branch a learnt factor."""
-
-    def __init__(self, width: int, scaled: bool = False) -> None:
+    def __init__(self, form: Blocks) -> None:
         super().__init__()
-        self.norm = Norm(width)
-        self.query, self.key, self.value, self.output = (Linear(width, width) for _ in range(4))
-        self.scale = Scale(width) if scaled else None
+        self.form, self.norm, width = form, Norm(form), form.width
+        self.query, self.key, self.value, self.output = (Dense(width, width) for _ in range(4))
+        self.scale = Scale(width) if form.scaled else None
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
-        normed, by_head = self.norm(x, run), [0, 0, x.shape[2] // HEAD_WIDTH, HEAD_WIDTH]
+        normed, heads, width = self.norm(x, run=run), self.form.heads, self.form.width
         query, key, value = (
-            linear(normed, run).reshape(by_head).transpose([0, 2, 1, 3])
-            for linear in (self.query, self.key, self.value)
+            dense(normed, run=run).reshape([0, 0, heads, width // heads]).transpose([0, 2, 1, 3])
+            for dense in (self.query, self.key, self.value)
         )
-        attention = stock.softmax(paddle.matmul(query * HEAD_WIDTH**-0.5, key, transpose_y=True))
-        mixed = paddle.matmul(attention, value).transpose([0, 2, 1, 3]).reshape([0, 0, x.shape[2]])
-        return x + _scaled(self.output(mixed, run), self.scale, run)
+        scores = paddle.matmul(query * (width // heads) ** -0.5, key, transpose_y=True)
+        if self.form.causal:
+            scores = scores + paddle.full_like(scores, -1e30).triu(1)
+        mixed = paddle.matmul(stock.softmax(scores), value).transpose([0, 2, 1, 3])
+        return _added(x, self.output(mixed.reshape([0, 0, width]), run=run), self.scale, run)
 
 
 class Mlp(nn.Layer):
-    """`tanh` chooses the approximate GELU."""
-
-    def __init__(self, width: int, scaled: bool = False, tanh: bool = False) -> None:
+    def __init__(self, form: Blocks) -> None:
         super().__init__()
-        self.norm, self.tanh = Norm(width), tanh
-        self.expand, self.contract = Linear(width, 4 * width), Linear(4 * width, width)
-        self.scale = Scale(width) if scaled else None
+        self.activation, self.norm = form.activation, Norm(form)
+        self.expand, self.contract = Dense(form.width, form.hidden), Dense(form.hidden, form.width)
+        self.scale = Scale(form.width) if form.scaled else None
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
-        hidden = (stock.tanh_gelu if self.tanh else stock.gelu)(self.expand(self.norm(x, run), run))
-        return x + _scaled(self.contract(hidden, run), self.scale, run)
+        hidden = stock.GELUS[self.activation](self.expand(self.norm(x, run=run), run=run))
+        return _added(x, self.contract(hidden, run=run), self.scale, run)
 
 
-def _scaled(x: Tensor, scale: Scale | None, run: Pass) -> Tensor:
-    return x if scale is None else x * run.weight(scale)
+def _added(x: Tensor, branch: Tensor, scale: Scale | None, run: Pass) -> Tensor:
+    return x + (branch if scale is None else scale(branch, run=run))
 
 
 def transform(x: Tensor, blocks: Sequence[Chain], run: Pass, wanted: int | None = None) -> Tensor:
-    """Through `blocks`, each an Attention and an Mlp -> the first `wanted` tokens, or all."""
-    if not isinstance(run, KernelPass):
+    """Through `blocks` -> the first `wanted` tokens, or all."""
+    if not (blocks and isinstance(run, KernelPass)) or (form := blocks[0][0].form).causal:
         for block in blocks:
-            x = block(x, run)
+            x = block(x, run=run)
         return x[:, :wanted] if wanted else x
-    _, count, width = x.shape
-    layers = [_for_kernels(block[0], block[1], run) for block in blocks]
-    return forward_only.transform(x, layers, width // HEAD_WIDTH, EPSILON, wanted or count)
+    layers = [_for_kernels(*block.children(), run) for block in blocks]  # type: ignore[call-arg]
+    return forward_only.transform(x, layers, form.heads, form.epsilon, wanted or x.shape[1])
 
 
 def _for_kernels(attention: Attention, mlp: Mlp, run: KernelPass) -> transformer.Layer:
     parts: list[Any] = []
     for branch in attention, mlp:
         scale, shift = map(as_array, run.weights(branch.norm))
-        linears = (part for part in branch.children() if isinstance(part, Linear))
+        linears = (part for part in branch.children() if isinstance(part, Dense))
         parts += [(scale, shift), *(run.products.dense(id(x), *run.weights(x)) for x in linears)]
         parts += [
             np.ones_like(scale) if branch.scale is None else as_array(run.weight(branch.scale))
         ]
-    return transformer.Layer._make([*parts, mlp.tanh])
+    return transformer.Layer._make([*parts, GELUS[mlp.activation]])

@@ -1,11 +1,15 @@
 """Layers that start, and keep their statistics, as PyTorch's do."""
 
+import math
+from typing import Any
+
 import paddle
-from paddle import nn
+from paddle import Tensor, nn
 
 from few_shot.core.weights import uniform
 from few_shot.kernels.planes import Window
-from few_shot.ops.stock import Moments
+from few_shot.ops import stock
+from few_shot.ops.stock import NORM_EPSILON, Moments
 
 
 def _uniform(fan_in: int) -> dict[str, nn.initializer.Uniform]:
@@ -22,13 +26,17 @@ def linear(inputs: int, outputs: int) -> nn.Linear:
 
 
 class Kernel(nn.Layer):
-    """What a convolution without a bias stores: `weight` [O,I,k,k]."""
+    """What a convolution without a bias stores: `weight` [O,I/groups,k,k]."""
 
-    def __init__(self, inputs: int, outputs: int, window: Window) -> None:
+    def __init__(self, inputs: int, outputs: int, window: Window, groups: int = 1) -> None:
         super().__init__()
-        self.window, shape = window, [outputs, inputs, window.size, window.size]
-        start = _uniform(inputs * window.size**2)["weight_attr"]
+        self.window, self.groups = window, groups
+        shape = [outputs, inputs // groups, window.size, window.size]
+        start = uniform(math.prod(shape[1:]) ** -0.5)
         self.weight = self.create_parameter(shape, start, paddle.get_default_dtype())
+
+    def forward(self, x: Tensor, run: Any) -> Tensor:
+        return stock.convolve(x, run.weight(self), self.window, groups=self.groups)
 
 
 class Dense(nn.Layer):
@@ -40,6 +48,9 @@ class Dense(nn.Layer):
         self.weight = self.create_parameter([outputs, inputs], start, dtype)
         self.bias = self.create_parameter([outputs], start, dtype)
 
+    def forward(self, x: Tensor, run: Any) -> Tensor:
+        return run.tokens.linear(x, *run.weights(self))
+
 
 class Scale(nn.Layer):
     """A factor for each channel."""
@@ -48,6 +59,9 @@ class Scale(nn.Layer):
         super().__init__()
         dtype, ones = paddle.get_default_dtype(), nn.initializer.Constant(1.0)
         self.weight = self.create_parameter([channels], dtype=dtype, default_initializer=ones)
+
+    def forward(self, x: Tensor, run: Any) -> Tensor:
+        return x * run.weight(self)
 
 
 class Affine(Scale):
@@ -63,10 +77,14 @@ class BatchNormWeights(Affine):
 
     momentum = 0.1
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, epsilon: float = NORM_EPSILON) -> None:
         super().__init__(channels)
+        self.epsilon = epsilon
         self.register_buffer("running_mean", paddle.zeros([channels]))
         self.register_buffer("running_var", paddle.ones([channels]))
+
+    def forward(self, x: Tensor, run: Any) -> Tensor:
+        return run.normalise(x, self)
 
     def running(self) -> Moments:
         return Moments(self.running_mean, self.running_var)

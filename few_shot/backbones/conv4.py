@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import paddle
 from paddle import Tensor, nn
 
 from few_shot import ops
-from few_shot.backbones._passes import LayeredBackbone, Pass
+from few_shot.backbones._passes import LayeredBackbone, Pass, is_hooked, start_pass
 from few_shot.backbones._weights import Affine, BatchNormWeights, convolution
 from few_shot.core.backbone import Backbone, Outcome, checked_images
 from few_shot.core.registry import register_backbone
-from few_shot.ops.stock import Block, Moments, Statistics
+from few_shot.ops.stock import HALVING, Block, Moments, Statistics, group_norm
 from few_shot.options import Options, option
 from few_shot.settings import MAX_CHANNELS
 
@@ -38,9 +39,12 @@ class ConvBlock(nn.Sequential):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(convolution(inputs, outputs), BatchNormWeights(outputs))
 
-    def forward(self, x: Tensor) -> Tensor:
-        """[N,I,H,W] -> [N,O,H/2,W/2]"""
-        return run_blocks([self], x)
+    def forward(self, x: Tensor, run: Pass | None = None) -> Tensor:
+        """[N,I,H,W] -> [N,O,H/2,W/2]. With a pass, layer by layer."""
+        if run is None:
+            return run_blocks([self], x)
+        conv, norm = self.children()
+        return nn.functional.relu(run.max_pool(norm(conv(x), run=run), HALVING))
 
     def block(self) -> Block:
         conv, norm = self.children()
@@ -56,7 +60,15 @@ class ConvBlocks(Backbone):
 
     def feature_map(self, images: Tensor) -> Tensor:
         """[N,C,H,W] -> [N, *map_shape]"""
-        return run_blocks(list(self.children()), images, frozen=self.frozen)
+        blocks, layers = [*self.children()], self.sublayers()
+        if not (paddle.in_dynamic_mode() and is_hooked(layers)):
+            return run_blocks(blocks, images, frozen=self.frozen)
+        given = None if self.learning else [norm.running() for norm in self.norms()]
+        run = start_pass(layers, None, given, lambda *_: Pass)
+        maps = run.conv_blocks(_fit_images(images, [x.block() for x in blocks]), blocks)
+        if self.learning:
+            run.track(run.moments())
+        return maps
 
     def block_outputs(self, images: Tensor) -> list[Tensor]:
         """Each block's map [N,O,h,w], as `forward` computes it, leaving the statistics alone."""
@@ -106,25 +118,28 @@ def _track(layers: Sequence[ConvBlock], shape: Sequence[int], moments: Sequence[
         layer[1].track(batch, shape[-4] * math.prod(side >> depth for side in shape[-2:]))
 
 
-class _Block(nn.Sequential):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(convolution(inputs, outputs), Affine(outputs))
-        self.groups = math.gcd(outputs, _GROUPS)
+class _GroupNorm(Affine):
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels)
+        self.groups = math.gcd(channels, _GROUPS)
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
-        conv, norm = self.children()
-        return run.group_block(x, conv, norm, self.groups)
+        return group_norm(x, self.groups, *run.weights(self))
+
+
+class _Block(nn.Sequential):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(convolution(inputs, outputs), _GroupNorm(outputs))
+
+    def forward(self, x: Tensor, run: Pass) -> Tensor:
+        return run.group_block(x, *self.children())
 
 
 class GroupNormConv4(LayeredBackbone):
-    least_size = 16
+    least_size, is_flat = 16, True
     has_inference_kernels = False
 
     def __init__(self, channels: int = 1, width: int = 64, size: int = 28) -> None:
         super().__init__(*(_Block(inputs, width) for inputs in (channels, width, width, width)))
         self.map_shape = (width, size // 16, size // 16)
         self.num_features = math.prod(self.map_shape)
-
-    def _features(self, images: Tensor, run: Pass) -> Tensor:
-        maps = self._map(images, run)
-        return maps.reshape([0, math.prod(maps.shape[1:])])  # flatten has no second derivative.

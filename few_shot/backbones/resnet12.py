@@ -37,6 +37,6 @@ class ResNet12(LayeredBackbone):
     has_inference_kernels = False  # Nearly all its work suits Winograd, in the training kernels.
 
     def __init__(self, channels: int, size: int, widths: Sequence[int]) -> None:
-        blocks = (Residual(*pair, 3, 1, slope=0.1) for pair in pairwise([channels, *widths]))
+        blocks = (Residual.plain(*pair, 3, slope=0.1) for pair in pairwise([channels, *widths]))
         super().__init__(*(Chain(block, MaxPool(HALVING)) for block in blocks))
         self.num_features, self.map_shape = widths[-1], (widths[-1], size // 16, size // 16)

@@ -18,12 +18,12 @@ from few_shot.ops.stock import HALVING
 
 class _Stem(nn.Sequential):
     def forward(self, images: Tensor, run: Pass) -> Any:
-        return run.conv_blocks(images, [tuple(block.children()) for block in self.children()])
+        return run.conv_blocks(images, [*self.children()])
 
 
 @register_backbone("resnet9", title="ResNet-9", least_size=16, activations=100)
 class ResNet9(LayeredBackbone):
-    least_size = 16
+    least_size, is_flat = 16, True
     has_inference_kernels = False  # Nearly all its work suits Winograd, in the training kernels.
 
     def __init__(
@@ -32,11 +32,11 @@ class ResNet9(LayeredBackbone):
         first, second, third, last = widths
         super().__init__(
             _Stem(ConvBlock(channels, first), ConvBlock(first, second)),
-            Residual(second, second, 2, 1, slope=0),
+            Residual.plain(second, second, 2, slope=0),
             Chain(
                 Unit(second, third, 3, 1, slope=0),
                 MaxPool(HALVING),
-                Residual(third, third, 2, 1, slope=0),
+                Residual.plain(third, third, 2, slope=0),
             ),
             Chain(Unit(third, last, 3, 1, slope=1), MaxPool(HALVING)),
         )
@@ -45,7 +45,3 @@ class ResNet9(LayeredBackbone):
 
     def _enter(self, images: Tensor, run: Pass) -> Any:
         return images  # The stem takes them as they are.
-
-    def _features(self, images: Tensor, run: Pass) -> Tensor:
-        maps = self._map(images, run)
-        return maps.reshape([0, math.prod(maps.shape[1:])])  # flatten has no second derivative.

@@ -1,5 +1,6 @@
 """The card in a model file's header: all that is needed, beside the weights, to use the model."""
 
+import importlib
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -36,7 +37,8 @@ class Card:
         method = METHODS[METHODS.name_of(self.method)]
         options = method.options() if self.options is None else self.options
         if not isinstance(self.backbone, BackboneOptions):
-            vars(self)["backbone"] = BackboneOptions(self.backbone)
+            sources = importlib.import_module("few_shot.checkpoints.sources")  # It imports Paddle.
+            vars(self)["backbone"] = sources.backbone_of(self.backbone)
         if self.precision not in PRECISIONS:
             raise FewShotError(
                 f"--precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}."

@@ -17,8 +17,8 @@ def add_model_arguments(parser: Parser, optional: bool = False) -> None:
         "model",
         metavar="MODEL",
         nargs="?" if optional else None,
-        help="a model file, a run folder, a .pdparams or .pth file, a published name, or a "
-        "pretrained backbone such as dinov2-small",
+        help="a model file, a run folder, a .pdparams or .pth file, a published name such as "
+        "photos-v2, or someone's checkpoint as hf:OWNER/NAME or a folder",
     )
     parser.add_choice(METHODS, "another head for MODEL's backbone, or that of a file with no card")
     parser.add_argument(

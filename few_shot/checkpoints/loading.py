@@ -2,12 +2,15 @@
 
 import logging
 import os
+from collections.abc import Container
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from few_shot.backbones.families import is_known
+from few_shot.cache import file_hash
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.container import is_classifier_file, reading
 from few_shot.checkpoints.foreign import COUNTER, format_to_read, without_bookkeeping
@@ -15,14 +18,9 @@ from few_shot.checkpoints.guessing import infer_card
 from few_shot.checkpoints.layouts import Layout
 from few_shot.checkpoints.model import Model, new_model, not_a_model, split_extras
 from few_shot.checkpoints.packing import unpack_model
-from few_shot.checkpoints.published import (
-    FILE,
-    backbone_with,
-    load_published,
-    pretrained_backbones,
-    pretrained_file,
-    published_models,
-)
+from few_shot.checkpoints.pretrained import load_published
+from few_shot.checkpoints.published import FILE, pretrained_backbones, published_models
+from few_shot.checkpoints.sources import backbone_of, is_checkpoint
 from few_shot.core.registry import BACKBONES, METHODS, BackboneOptions
 from few_shot.core.weights import load_weights, stored_tensors
 from few_shot.errors import FewShotError
@@ -62,7 +60,7 @@ def load_model(
     if path := find_model(model):
         loaded = _open(path, method, options, dtype)
     else:
-        loaded = _pretrained(str(model), None, method, options, dtype)
+        loaded = _pretrained(backbone_of(str(model)), None, method, options, dtype)
     set_training(loaded.learner, False)
     given = {"bit_depth": bit_depth, "tidy": tidy}
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
@@ -84,30 +82,45 @@ def as_model(model: ModelSource, **options: Any) -> Model:
 
 
 def find_model(model: str | os.PathLike[str]) -> Path | None:
-    """Its file, or None for the name of a pretrained backbone."""
+    """Its file, or None for a pretrained backbone's name or a checkpoint with a config."""
     path, name, published = Path(model), str(model), published_models()
+    if is_checkpoint(name) and name not in published and name not in [*BACKBONES]:
+        return None
     # The file itself, a run's best model, or the weights in a copy of a backbone's repository.
     files = (at for at in (path, path / "best.safetensors", path / FILE) if at.is_file())
     if (found := next(files, published.get(name))) or (
-        name in BACKBONES and BACKBONES[name].published
+        name in [*BACKBONES] and BACKBONES[name].published
     ):
         return found
     cause = "has no best.safetensors" if path.is_dir() else "does not exist"
     names = ", ".join([*published, *pretrained_backbones()])
-    raise FewShotError(f"{model} {cause}. Give a model file or a run folder, or one of: {names}.")
+    raise FewShotError(
+        f"{model} {cause}. Give a model file, a run folder, hf:OWNER/NAME, or one of: {names}."
+    )
 
 
 def _pretrained(
-    name: str, source: Path | None, method: str | None, options: dict[str, Any], dtype: str | None
+    backbone: BackboneOptions,
+    source: Path | None,
+    method: str | None,
+    options: dict[str, Any],
+    dtype: str | None,
 ) -> Model:
-    part, published = BACKBONES[name], pretrained_backbones()[name]
-    card = Card(
-        "proto", None, BackboneOptions(name), published.images, precision=published.precision
-    )
+    published: Any = backbone.part.published
+    card = Card("proto", None, backbone, published.images, precision=published.precision)
     method = method or next(iter(published.heads))
     model = _with_new_head(card, method, options, dtype or "float32")  # Refuses before a download.
-    load_published(model.learner.encoder, part, source or pretrained_file(name))
+    load_published(model.learner.encoder, backbone.part, source)
     return model
+
+
+def _backbone_in(file: Path, keys: Container[str]) -> str | None:
+    """The pretrained backbone of which that is a copy, or one whose weights have such names."""
+    known = pretrained_backbones().items()
+    if not (alike := [name for name, each in known if each.telltale and each.telltale in keys]):
+        return None
+    same = (name for name, each in known if file_hash(file) in each.hashes.values())
+    return next(same, alike[0])
 
 
 def _with_new_head(card: Card, method: str, options: dict[str, Any], dtype: str) -> Model:
@@ -133,12 +146,14 @@ def _open(path: Path, method: str | None, options: dict[str, Any], dtype: str | 
         return _of_classifier(path, bool(method or options))
     if form := format_to_read(path):
         tensors, card, version = form.read(path)
+        if not (card or form.torch) and is_known({}, tensors):
+            return _pretrained(backbone_of(path.absolute()), None, method, options, dtype)
     else:
-        tensors, header = read_tensors(path)
+        tensors, header = read_tensors(path, "^text_model")  # A text tower is large.
         tensors = split_extras(tensors)[0]
         card = None if header is None else Card.from_json(header, path)
-        if not card and (name := backbone_with(tensors)):
-            return _pretrained(name, path, method, options, dtype)
+        if not card and (name := _backbone_in(path, tensors)):
+            return _pretrained(BackboneOptions(name), path, method, options, dtype)
     tensors, batches = without_bookkeeping(tensors)
     is_torch = form.torch if form else batches is not None
     dtype = dtype or (

@@ -22,6 +22,8 @@ def migrated_card(card: dict[str, Any], version: int) -> dict[str, Any]:
     notes = card["notes"]
     if isinstance(notes, dict) and isinstance(notes.get("run"), dict):
         notes = notes | {"run": _migrated_run(notes["run"])}
+    if card.get("precision") == "bfloat16":  # As any CPU without it did.
+        card = card | {"precision": "float32"}
     return card | {"backbone": backbone, "images": images, "notes": notes}
 
 

@@ -12,9 +12,9 @@ import numpy as np
 import paddle
 from paddle import nn
 
+from few_shot.checkpoints import pretrained
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.foreign import foreign_format, write_foreign
-from few_shot.checkpoints.published import load_published, pretrained_file
 from few_shot.core.backbone import Backbone
 from few_shot.core.learner import Learner
 from few_shot.core.plain import PlainBackbone
@@ -22,7 +22,7 @@ from few_shot.core.registry import METHODS, Part
 from few_shot.core.weights import blank_weights, stored_tensors, unstored_tensors
 from few_shot.errors import FewShotError
 from few_shot.storage import read_tensors, write_tensors
-from few_shot.utils import own_random_state
+from few_shot.utils import own_random_state, require_dynamic_mode
 
 _EXTRA = "extra/"
 
@@ -52,6 +52,7 @@ def new_model(card: Card, seed: int | None = 0, dtype: str = "float32") -> Model
     A pretrained backbone starts from its published weights. Without a seed, the model is only a
     frame for weights that the caller has, and nothing is fetched.
     """
+    require_dynamic_mode()
     with own_random_state(), ExitStack() as stack:
         stack.callback(paddle.set_default_dtype, paddle.get_default_dtype())
         paddle.seed(seed or 0)
@@ -62,7 +63,7 @@ def new_model(card: Card, seed: int | None = 0, dtype: str = "float32") -> Model
     learner.options = card.options if learner.options is None else learner.options
     learner.encoder.shape_of(learner.wants_map)
     if seed is not None and card.backbone.part.published:
-        load_published(learner.encoder, card.backbone.part, pretrained_file(card.backbone.backbone))
+        pretrained.load_published(learner.encoder, card.backbone.part)
         learner.mark_pretrained()
     return Model(learner, card)
 
@@ -84,7 +85,7 @@ def _new_backbone(card: Card) -> Backbone:
     if not isinstance(layer, Backbone):
         layer = PlainBackbone(layer, images.channels, images.size)
     if part.published:
-        layer.published_file = partial(pretrained_file, part.name)
+        layer.embed_texts = partial(pretrained.embed_texts, part, None)
     layer.use_precision(card.precision)
     if card.backbone.freeze:
         layer.freeze()

@@ -3,20 +3,21 @@
 import hashlib
 import secrets
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
 
-from few_shot.cache import file_hash
+from few_shot.cache import file_hash, remembered
 from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.model import Model, new_model, require_true_card
+from few_shot.checkpoints.pretrained import hash_key, load_published
 from few_shot.checkpoints.published import (
     FILE,
-    load_published,
-    local_pretrained_file,
+    file_at_hand,
     own_copy,
     pretrained_file,
     published_models,
@@ -49,28 +50,32 @@ def dtype_of(model: Model) -> str:
     return "float64" if "float64" in dtypes else "float32"
 
 
-def published_name(model: Model) -> str | None:
-    """The published model that has this very backbone, among those on this machine."""
-    ours = stored_tensors(model.learner.encoder)
-    for name, file, key in _published_files(model.card):
-        try:
-            with safetensors.safe_open(file, "numpy", backend="pread") as theirs:
-                if all(
-                    np.array_equal(x.numpy(), theirs.get_tensor(key(n))) for n, x in ours.items()
-                ):
-                    return name if ours else None
-        except (OSError, safetensors.SafetensorError):  # It lacks one of our weights.
-            continue
+def published_name(model: Model, fetch: bool = False) -> str | None:
+    """The published model that has this very backbone, among those that need no download.
+
+    A checkpoint's own folder may go away, so it counts only with `fetch`.
+    """
+    card, ours = model.card, stored_tensors(model.learner.encoder)
+    if (part := card.backbone.part).published:
+        if not (file := pretrained_file(part) if fetch else file_at_hand(part)):
+            return None
+
+        def theirs() -> str:
+            load_published(encoder := new_model(card, None).learner.encoder, part, file)
+            return hash_of(encoder)
+
+        with suppress(FewShotError):
+            return (
+                part.name
+                if remembered(hash_key(part, file), theirs) == backbone_hash(model)
+                else None
+            )
+        return None
+    for name, path in published_models().items() if ours else ():
+        with suppress(safetensors.SafetensorError), safetensors.safe_open(path, "numpy") as file:
+            if all(np.array_equal(x, file.get_tensor(_BACKBONE + n)) for n, x in ours.items()):
+                return name
     return None
-
-
-def _published_files(card: Card) -> Iterator[tuple[str, Path, Callable[[str], str]]]:
-    part = card.backbone.part
-    if not part.published:
-        for name, path in published_models().items():
-            yield name, path, _BACKBONE.__add__
-    elif file := local_pretrained_file(part.name):
-        yield part.name, file, part.published.key
 
 
 def describe_model(model: Model) -> dict[str, Any]:
@@ -113,12 +118,12 @@ def unpack_model(entry: Mapping[str, Any], tensors: Mapping[str, np.ndarray], pa
     return model
 
 
-def _fetch_backbone(model: Model, name: str, path: Path) -> Path:
+def _fetch_backbone(model: Model, name: str, path: Path) -> object:
     part, encoder = model.card.backbone.part, model.learner.encoder
     try:
         if part.published:
             # The caller checks the weights, so a copy that was saved again will do.
-            source = pretrained_file(part.name, beside=own_copy(part.name, FILE))
+            source = own if (own := own_copy(part, FILE)).is_file() else None
             load_published(encoder, part, source)
         elif name in published_models():
             tensors = read_tensors(source := published_models()[name], f"^(?!{_BACKBONE})")[0]
@@ -127,4 +132,4 @@ def _fetch_backbone(model: Model, name: str, path: Path) -> Path:
             raise FewShotError("This release does not have it. Upgrade few-shot-paddle.")
     except FewShotError as error:
         raise FewShotError(f"{path} needs the backbone of {name}. {error}") from error
-    return source
+    return source or name

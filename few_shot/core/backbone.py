@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +32,9 @@ class Backbone(nn.Sequential):
     frozen = False
     known_hash: tuple[str, str] | None = None  # a sample of the weights, and the hash of all
     text_features = 0  # how many of the first features `embed_texts` can be compared with
-    published_file: Callable[[str], Path]  # finds a file of a pretrained backbone's repository
+    text_offset = 0.0  # what its cosines between images and texts have over SigLIP's
+    reads_any_script = False
+    embed_texts: Callable[[Sequence[str]], np.ndarray]  # -> [K, text_features]
 
     def shape_of(self, as_map: bool) -> tuple[int, ...]:
         if as_map and not self.map_shape:
@@ -55,11 +56,7 @@ class Backbone(nn.Sequential):
 
     def block_outputs(self, images: Tensor) -> list[Tensor]:
         """Each block's output, leaving the running statistics alone."""
-        raise NotImplementedError
-
-    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
-        """[K, text_features]"""
-        raise NotImplementedError
+        return []
 
     def use_precision(self, precision: str) -> None:
         """For the products of passes that record no gradients."""
@@ -68,6 +65,10 @@ class Backbone(nn.Sequential):
                 f"--precision {precision} is for transformers, such as photos and dinov2-small. "
                 "Leave it out for this model."
             )
+
+    def know_hash(self, digest: str) -> None:
+        """What `hash_of` gives for the present weights, which need then not be read."""
+        self.known_hash = sample_of(self), digest
 
     def freeze(self) -> None:
         """From now on, take no gradients, and compute as in evaluation mode."""

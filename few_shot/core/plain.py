@@ -29,7 +29,7 @@ class PlainBackbone(Backbone):
         super().__init__(("network", network))
         kernel = next((weight for weight in network.parameters() if weight.ndim == 4), None)
         self._tiles = channels == 1 and kernel is not None and kernel.shape[1] == 3
-        self._image_shape, self._type = [channels, size, size], paddle.get_default_dtype()
+        self._image_shape, self._first_type = [channels, size, size], paddle.get_default_dtype()
         try:
             with evaluating(self):
                 output = self._output(paddle.zeros([2, *self._image_shape]))
@@ -45,6 +45,10 @@ class PlainBackbone(Backbone):
                 f"{self._image_shape} this one gives {shape}. Change it, or the --image-size."
             )
         self.num_features, self.map_shape = shape[1], tuple(shape[1:]) if shape[2:] else None
+
+    @property
+    def _type(self) -> Any:
+        return next((weight.dtype for weight in self.parameters()), self._first_type)
 
     def forward(self, images: Tensor) -> Tensor:
         output = self._output(images)

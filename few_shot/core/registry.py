@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import inspect
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -27,30 +28,29 @@ _HOW_TO_REGISTER = {
 
 
 class Published(NamedTuple):
-    """A backbone's pretrained weights on the Hugging Face Hub. They make its name a MODEL."""
+    """A backbone's pretrained weights. They make its name a MODEL."""
 
-    repository: str
-    revision: str
     images: "ImageSettings"
-    heads: Mapping[str, Mapping[str, Any]]  # options that suit it, by method; the default is first
-    key: Callable[[str], str]  # the file's name for a weight of ours
-    telltale: str  # a key that no other backbone's file has
-    unused: str  # a pattern of the keys that the backbone leaves out
-    megabytes: int  # of the download
-    hashes: Mapping[str, str]  # the SHA-256 of each file
+    source: str = ""  # hf:OWNER/NAME@REVISION or a path; or none, if its function loads them
+    hashes: Mapping[str, str] = {}  # the SHA-256 of each file, and of each tower of the weights
+    config: Mapping[str, Any] | None = None  # names its family; without one, the names are ours
+    heads: Mapping[str, Mapping[str, Any]] = {"ridge": {}}  # by method; the default is first
     precision: str = "float32"  # of the MODEL of that name
+    telltale: str = ""  # a weight by which a file with no config is taken for this backbone's
 
 
 class Part(NamedTuple):
-    """A method, or a backbone. The last three fields are a backbone's."""
+    """A method, or a backbone. The last four fields are a backbone's."""
 
     name: str
     build: Any
     options: Any = Options
     title: str = ""
+    twin: Callable[..., Any] | None = None  # makes a plug-in's counterpart in PyTorch
     least_size: int = 1
     activations: float | Callable[[Any], float] = 0
     published: Published | None = None
+    form: Any = None  # the sizes of a network that is built from a config
 
     def make(self, *arguments: Any, options: Any) -> Any:
         signature = inspect.signature(self.build)
@@ -93,9 +93,17 @@ class Registry(Mapping[str, Part]):
 
     def __contains__(self, name: object) -> bool:
         known = [*self._built_in, *self._parts]
-        return name in known or any(name == each for each in self)
+        return name in known or self.is_checkpoint(name) or any(name == each for each in self)
+
+    def is_checkpoint(self, name: object) -> bool:
+        """Whether it names a backbone on the Hub or by a path, which no registered name can."""
+        return (
+            self.kind == "backbone" and isinstance(name, str) and bool(re.search(r"[:/\\]", name))
+        )
 
     def __getitem__(self, name: str) -> Part:
+        if self.is_checkpoint(name):
+            return _checkpoint_part(name)
         if self.name_of(name) in self._built_in:
             importlib.import_module(f"{self._package}.{self._built_in[name]}")
         elif name not in self._parts:
@@ -113,7 +121,8 @@ class Registry(Mapping[str, Part]):
 
     def outside(self, name: str) -> dict[str, str]:
         """For a card: where a part that is not built in comes from."""
-        return {} if name in self._built_in else {self.kind: self[name].source}
+        is_ours = name in self._built_in or self.is_checkpoint(name)
+        return {} if is_ours else {self.kind: self[name].source}
 
     def at_hand(self) -> list[Part]:
         """Without those installed parts that nobody has named."""
@@ -231,15 +240,64 @@ def register_backbone(
     title: str | None = None,
     least_size: int = 1,
     activations: float | Callable[[Any], float] = 0,
-    published: Published | None = None,
+    weights: str | os.PathLike[str] | None = None,
+    images: "ImageSettings | None" = None,
 ) -> Callable[[BuildT], BuildT]:
     """Decorate a function of the images' channels and size, and of its `options` if it has any.
 
     It returns a new layer from images [N,C,H,W] to vectors [N,F] or maps [N,F,h,w]. `activations`,
     a number or a function of the options, is about what a training pass keeps for each pixel.
+
+    With `images`, which says how to prepare them, it is pretrained, and its name is a MODEL.
+    `weights` is then its state dict's file, unless the function loads that itself.
     """
+    if weights and not images:
+        raise FewShotError(
+            "Give `images` beside `weights`, as in images=ImageSettings.imagenet(224), to say how "
+            "images are prepared for them."
+        )
+    published = images and Published(images, str(Path(weights).absolute()) if weights else "")
     limits = {"least_size": least_size, "activations": activations, "published": published}
     return BACKBONES.adding(name, options, title=title or name, **limits)
+
+
+def register_twin(of: Any) -> Callable[[BuildT], BuildT]:
+    """Decorate a function that makes the PyTorch twin of a registered backbone or method.
+
+    A backbone's takes what the backbone's own function takes. A method's takes the number of
+    features, and any options, and its module maps features [S,F], their one-hot labels [S,K] and
+    features [Q,F] to logits [Q,K]. The weights have the same names on both sides.
+    """
+    registry = METHODS if hasattr(of, "adapt") else BACKBONES
+    if not (part := registry.part_of(of)):
+        raise FewShotError(
+            "Give `register_twin` the class or the function that was registered, as in "
+            "`@few_shot.register_twin(Mine)`."
+        )
+
+    def add(twin: BuildT) -> BuildT:
+        registry.put(part._replace(twin=twin))
+        return twin
+
+    return add
+
+
+def configured(name: str, title: str, form: Any, published: Published, options: Any) -> Part:
+    """A pretrained backbone that its `form` builds."""
+
+    def build(channels: int, size: int, *_: object) -> Any:
+        return form.build(size)
+
+    least = getattr(form, "patch", 32)
+    return Part(name, build, options, title, None, least, form.activations(), published, form)
+
+
+def register_published(name: str, title: str, form: Any, published: Published) -> None:
+    BACKBONES.put(configured(name, title, form, published, Options))
+
+
+def _checkpoint_part(name: str, **own: str) -> Part:
+    return importlib.import_module("few_shot.backbones._checkpoint").part_of(name, **own)
 
 
 @dataclass(frozen=True, init=False)
@@ -280,7 +338,12 @@ class BackboneOptions(Options):
 
     @property
     def part(self) -> Part:
-        return BACKBONES[self.backbone]
+        is_checkpoint = BACKBONES.is_checkpoint(self.backbone)
+        return (
+            _checkpoint_part(self.backbone, **self.own)
+            if is_checkpoint
+            else BACKBONES[self.backbone]
+        )
 
     @property
     def chosen(self) -> Any:

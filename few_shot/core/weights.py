@@ -9,7 +9,7 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from few_shot.errors import FewShotError
+from few_shot.errors import FewShotError, first_of
 
 _FAULTS_SHOWN = 5
 _WORTH_ADOPTING = 1 << 18
@@ -82,11 +82,13 @@ def load_weights(
     key: Callable[[str], str] = str,
     transposed: Container[str] = (),
     adopt: bool = False,
+    checked: bool = False,
 ) -> None:
     """Take all of `arrays`, cast to the layer's dtype, or none of them.
 
     `key` gives the name in `arrays` of each of the layer's weights, and errors use that name.
-    `adopt` gives the arrays away, so that they need not be copied.
+    `adopt` gives the arrays away, so that they need not be copied. With `checked`, their values
+    are left to `require_sound`.
     """
     tensors = {key(name): (name, tensor) for name, tensor in stored_tensors(layer).items()}
     faults = [f"{name} is missing" for name in tensors if name not in arrays]
@@ -100,18 +102,35 @@ def load_weights(
             faults.append(f"{name} has the shape {list(array.shape)}, not {wanted}")
         elif array.dtype.kind != "f" and tensor.is_floating_point():
             faults.append(f"{name} has the type {array.dtype}, not a floating-point one")
-        elif not np.isfinite(array).all():
-            faults.append(f"{name} holds NaN or infinity")
-        elif ours.endswith(("running_var", "._variance")) and (array < 0).any():
-            faults.append(f"{name} holds a negative variance")
-    if len(faults) > _FAULTS_SHOWN:
-        faults[_FAULTS_SHOWN:] = [f"and {len(faults) - _FAULTS_SHOWN} more"]
-    if faults:
-        raise FewShotError(f"The weights do not fit {owner}: {'; '.join(faults)}. {remedy}")
+        elif not checked:
+            faults += _unsound(name, array)
+    _refuse(faults, owner, remedy)
     for name, (ours, tensor) in tensors.items():
         array = arrays[name].T if ours in transposed else arrays[name]
         array = np.asarray(array, tensor.dtype.name.lower(), order="C")
-        if adopt and array.flags.writeable and array.size >= _WORTH_ADOPTING:
+        if (
+            adopt
+            and array.flags.writeable
+            and array.flags.aligned
+            and array.size >= _WORTH_ADOPTING
+        ):
             _take(tensor, array)
         else:
             tensor.set_value(array)
+
+
+def require_sound(arrays: Mapping[str, np.ndarray], owner: str, remedy: str) -> None:
+    _refuse([fault for pair in arrays.items() for fault in _unsound(*pair)], owner, remedy)
+
+
+def _unsound(name: str, array: np.ndarray) -> list[str]:
+    if not np.isfinite(array).all():
+        return [f"{name} holds NaN or infinity"]
+    is_negative = name.endswith(("running_var", "._variance")) and (array < 0).any()
+    return [f"{name} holds a negative variance"] * bool(is_negative)
+
+
+def _refuse(faults: list[str], owner: str, remedy: str) -> None:
+    if faults:
+        listed = first_of(faults, _FAULTS_SHOWN, "; ")
+        raise FewShotError(f"The weights do not fit {owner}: {listed}. {remedy}")

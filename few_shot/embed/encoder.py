@@ -41,6 +41,7 @@ from few_shot.images.sources import DataFile, ImageSource
 from few_shot.ops.precision import arithmetic
 from few_shot.storage import atomic_path
 from few_shot.text import as_text
+from few_shot.utils import require_dynamic_mode
 
 log = logging.getLogger(__name__)
 
@@ -162,6 +163,7 @@ class Encoder:
         self, sources: Iterable[ImageSource], patches: bool = False
     ) -> Iterator[Embedding | FewShotError]:
         """For each source, its embedding or why it cannot be read. It holds one batch at a time."""
+        require_dynamic_mode()
         used = arithmetic(self.model.card.precision)  # Here, since other threads have their own.
 
         def facts() -> object:

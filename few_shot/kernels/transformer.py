@@ -1,8 +1,8 @@
 """A vision transformer's layers, for inference.
 
-The tokens of all the images lie side by side, as [D,tokens], padded to whole vectors. With a token
-in each lane, LayerNorm and softmax need no sum across lanes, and no image's result depends on the
-others in its batch.
+The tokens of all the images lie side by side, as [vectors,D,LANES]. With a token in each lane,
+LayerNorm and softmax need no sum across lanes, and no image's result depends on the others in its
+batch. A few vectors share each band of weights while it is in the cache.
 """
 
 from collections.abc import Sequence
@@ -11,15 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from few_shot.kernels import buffers, threads
-from few_shot.kernels.compiler import inline, kernel, routine
-from few_shot.kernels.dense import Dense, dense, row_at, spare_rows
-from few_shot.kernels.functions import exp, gelu, reciprocal, sqrt, tanh_gelu
-from few_shot.kernels.matmul import Matrix, matmul
-from few_shot.kernels.simd import LANES, Vector, fma, if_greater, load, load_one, splat, store
+from few_shot.kernels.attention import Memory, attend, keep, new_memory, room_for
+from few_shot.kernels.compiler import kernel, routine
+from few_shot.kernels.dense import Dense, Rows, band, take
+from few_shot.kernels.functions import gelu, reciprocal, sigmoid_gelu, sqrt
+from few_shot.kernels.simd import LANES, fma, load, load_one, splat, store
+from few_shot.kernels.words import GROUP
 
 Affine = tuple[np.ndarray, np.ndarray]  # a scale and a shift
 
-_LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
+_SHARING = 4  # vectors
 
 
 class Layer(NamedTuple):
@@ -33,7 +34,7 @@ class Layer(NamedTuple):
     expand: Dense
     contract: Dense
     mlp_scale: np.ndarray
-    tanh: bool  # whether GELU is approximated with tanh
+    gelu: tuple[float, float]  # one of GELUS
 
 
 def transform(
@@ -41,22 +42,30 @@ def transform(
 ) -> np.ndarray:
     """Tokens [N,L,D] -> the first `wanted` of them after all the layers, [N,wanted,D]."""
     images, count, width = tokens.shape
-    every = np.arange(-(-images * count // LANES))
-    last = np.unique(np.arange(images * count).reshape(images, count)[:, :wanted] // LANES)
-    # An odd number of vectors keeps the rows from competing for one set of the cache.
-    x = buffers.empty((width, (len(every) | 1) * LANES))
-    own = x[:, : images * count].reshape(width, images, count).transpose(1, 2, 0)
-    own[:], x[:, images * count :] = tokens, 0
-    projected, cost = buffers.empty((3, *x.shape)), x.size * width
+    memory = new_memory(heads, width // heads, images, count)
+    stride = memory.stride
+    places = np.arange(images * stride).reshape(images, stride)
+    every, last = np.arange(-(-places.size // LANES)), np.unique(places[:, :wanted] // LANES)
+    rows = buffers.empty((len(every) * LANES, width))
+    own = rows[: places.size].reshape(images, stride, width)
+    own[:, :count], own[:, count:], rows[places.size :] = tokens, 0, 0
+    x, queries = (buffers.empty((len(every), size, LANES)) for size in (width, _whole(width)))
+    x[:] = rows.reshape(-1, LANES, width).swapaxes(1, 2)
     for layer in layers:
-        hidden = len(layer.expand.bias)
-        scratch = (2 * width + max(count, hidden) + spare_rows(hidden)) * LANES
-        arguments = x, projected, layer, epsilon
-        threads.run(_project, len(every), cost, *arguments, scratch=scratch)
-        vectors = last if layer is layers[-1] else every
-        sizes = heads, images, count
-        threads.run(_mix, len(vectors), cost, *arguments, sizes, vectors, scratch=scratch)
+        rooms = _whole(width) * LANES, _whole(layer.expand.outputs) * LANES
+        scratch = _SHARING * sum(rooms) + max(room_for(memory), GROUP) * LANES
+        arguments = x, queries, memory, layer, epsilon, rooms
+        for part, vectors in (_project, every), (_mix, last if layer is layers[-1] else every):
+            given = *arguments, vectors
+            threads.run(
+                part, len(vectors), x.size * width, *given, scratch=scratch, slow_start=True
+            )
+    rows.reshape(-1, LANES, width)[last] = x[last].swapaxes(1, 2)
     return own[:, :wanted]
+
+
+def _whole(rows: int) -> int:
+    return -(-rows // GROUP) * GROUP
 
 
 @kernel
@@ -64,18 +73,31 @@ def _project(
     start: int,
     stop: int,
     x: np.ndarray,
-    projected: np.ndarray,
+    queries: np.ndarray,
+    memory: Memory,
     layer: Layer,
     epsilon: float,
+    rooms: tuple[int, int],
+    vectors: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Each vector of tokens' queries, keys and values."""
-    width, line = x.shape
-    normed = scratch, np.intp(0), np.intp(LANES)
-    for token in range(start * LANES, stop * LANES, LANES):
-        _normalise((x, token, line), layer.attention_norm, epsilon, normed)
-        for part, weights in enumerate((layer.query, layer.key, layer.value)):
-            dense(weights, normed, (projected, part * x.size + token, line), width * LANES)
+    """Each vector of tokens' keys, values and queries."""
+    heads, width, room = len(memory.keys), x.shape[1], rooms[0]
+    tile = scratch, _SHARING * room
+    for first in range(start, stop, _SHARING):
+        count = min(_SHARING, stop - first)
+        for each in range(count):
+            tokens, inputs = (x, (first + each) * width * LANES), (scratch, each * room)
+            _normalise(layer.key, tokens, layer.attention_norm, epsilon, tile, inputs)
+        for part, weights in enumerate((layer.key, layer.value, layer.query)):
+            for row in range(0, width, GROUP):
+                for each in range(count):
+                    at = (first + each) * room + row * LANES
+                    band(weights, (scratch, each * room), row, (queries, at))
+            for vector in range(first, first + count * (part < 2)):
+                for head in range(heads):
+                    own = queries, vector * room + head * memory.depth * LANES
+                    keep(weights, memory, own, head, vector * LANES, part)
 
 
 @kernel
@@ -83,88 +105,76 @@ def _mix(
     start: int,
     stop: int,
     x: np.ndarray,
-    projected: np.ndarray,
+    queries: np.ndarray,
+    memory: Memory,
     layer: Layer,
     epsilon: float,
-    sizes: tuple[int, int, int],
+    rooms: tuple[int, int],
     vectors: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
     """The rest of the layer, added to each of those vectors of tokens in place."""
-    (width, line), hidden, lanes = x.shape, len(layer.expand.bias), np.intp(LANES)
-    inner, outer = (scratch, np.intp(0), lanes), (scratch, width * lanes, lanes)
-    wide, spare = (scratch, 2 * width * lanes, lanes), (2 * width + hidden) * lanes
-    for item in range(start, stop):
-        tokens = x, vectors[item] * LANES, line
-        _attend(projected, tokens[1], sizes, inner, outer, wide)
-        dense(layer.output, inner, outer, spare)
-        _add_scaled(outer, layer.attention_scale, tokens)
-        _normalise(tokens, layer.mlp_norm, epsilon, inner)
-        dense(layer.expand, inner, wide, spare)
-        for row in range(hidden):
-            value = load(scratch, row_at(wide, row))
-            store(scratch, row_at(wide, row), tanh_gelu(value) if layer.tanh else gelu(value))
-        dense(layer.contract, wide, outer, spare)
-        _add_scaled(outer, layer.mlp_scale, tokens)
+    width, hidden, (room, wide), (rate, cube) = x.shape[1], layer.expand.outputs, rooms, layer.gelu
+    expanded, tile = _SHARING * room, (scratch, _SHARING * (room + wide))
+    for first in range(start, stop, _SHARING):
+        some = vectors[first : min(first + _SHARING, stop)]
+        for each, vector in enumerate(some):
+            attend(layer.output, memory, (queries, vector * room), vector * LANES, tile)
+            for row in range(0, width, GROUP):
+                seen = queries, vector * room + row * LANES
+                take(layer.output, seen, min(GROUP, width - row), (scratch, each * room), row)
+        _add_branch(layer.output, layer.attention_scale, (scratch, 0), room, x, some, tile)
+        for each, vector in enumerate(some):
+            tokens, inputs = (x, vector * width * LANES), (scratch, each * room)
+            _normalise(layer.expand, tokens, layer.mlp_norm, epsilon, tile, inputs)
+        for row in range(0, hidden, GROUP):
+            rows = min(GROUP, hidden - row)
+            for each in range(len(some)):
+                band(layer.expand, (scratch, each * room), row, tile)
+                for at in range(tile[1], tile[1] + rows * LANES, LANES):
+                    value = load(scratch, at)
+                    store(scratch, at, sigmoid_gelu(value, rate, cube) if rate else gelu(value))
+                take(layer.contract, tile, rows, (scratch, expanded + each * wide), row)
+        _add_branch(layer.contract, layer.mlp_scale, (scratch, expanded), wide, x, some, tile)
 
 
 @routine
-def _attend(
-    projected: np.ndarray,
-    token: int,
-    sizes: tuple[int, int, int],
-    y: Matrix,
-    seen: Matrix,
-    scores: Matrix,
+def _add_branch(
+    weights: Dense,
+    scale: np.ndarray,
+    inputs: Rows,
+    room: int,
+    x: np.ndarray,
+    vectors: np.ndarray,
+    tile: Rows,
 ) -> None:
-    """For the vector from `token` on. It attends to each image that it holds tokens of."""
-    (_, width, line), (heads, images, count) = projected.shape, sizes
-    depth = width // heads
-    for image in range(token // count, min((token + LANES - 1) // count + 1, images)):
-        before = splat(image * count - token)  # Those lanes are done already.
-        for head in range(heads):
-            at = head * depth * line
-            queries, keys = (projected, at + token, line), at + width * line + image * count
-            matmul((projected, keys, 1), line, queries, scores, count, depth, LANES, 0)
-            share = _softmax(scores, count, depth**-0.5)
-            matmul((projected, keys + width * line, line), 1, scores, seen, depth, count, LANES, 0)
-            for row in range(depth):
-                at, new = row_at(y, head * depth + row), load(seen[0], row_at(seen, row)) * share
-                store(y[0], at, if_greater(before, load(_LANE_NUMBERS, 0), load(y[0], at), new))
+    width = x.shape[1]
+    for first in range(0, width, GROUP):
+        for each, vector in enumerate(vectors):
+            band(weights, (inputs[0], inputs[1] + each * room), first, tile)
+            for row in range(min(GROUP, width - first)):
+                at, own = (vector * width + first + row) * LANES, load_one(scale, first + row)
+                store(x, at, fma(load(tile[0], tile[1] + row * LANES), own, load(x, at)))
 
 
 @routine
-def _add_scaled(x: Matrix, scale: np.ndarray, y: Matrix) -> None:
-    for row in range(len(scale)):
-        at = row_at(y, row)
-        store(y[0], at, fma(load(x[0], row_at(x, row)), load_one(scale, row), load(y[0], at)))
-
-
-@routine
-def _normalise(x: Matrix, affine: Affine, epsilon: float, y: Matrix) -> None:
-    scale, shift = affine
-    total, squares, share = splat(0), splat(0), splat(1 / len(scale))
-    for row in range(len(scale)):
-        total = total + load(x[0], row_at(x, row))
+def _normalise(
+    weights: Dense, x: Rows, affine: Affine, epsilon: float, tile: Rows, inputs: Rows
+) -> None:
+    """LayerNorm of x, as the inputs of a layer like `weights`."""
+    (array, start), (scale, shift), width = x, affine, len(affine[0])
+    total, squares, share = splat(0), splat(0), splat(1 / width)
+    for at in range(start, start + width * LANES, LANES):
+        total = total + load(array, at)
     mean = total * share
-    for row in range(len(scale)):
-        centred = load(x[0], row_at(x, row)) - mean
+    for at in range(start, start + width * LANES, LANES):
+        centred = load(array, at) - mean
         squares = fma(centred, centred, squares)
     gain = reciprocal(sqrt(fma(squares, share, splat(epsilon))))
-    for row in range(len(scale)):
-        standard = (load(x[0], row_at(x, row)) - mean) * gain
-        store(y[0], row_at(y, row), fma(standard, load_one(scale, row), load_one(shift, row)))
-
-
-@inline
-def _softmax(x: Matrix, rows: int, factor: float) -> Vector:
-    """Of factor·x, down the rows, in place, but for the factor that is returned."""
-    highest, total = load(x[0], x[1]), splat(0)
-    for row in range(rows):
-        score = load(x[0], row_at(x, row))
-        highest = if_greater(score, highest, score, highest)
-    for row in range(rows):
-        weight = exp((load(x[0], row_at(x, row)) - highest) * splat(factor))
-        store(x[0], row_at(x, row), weight)
-        total = total + weight
-    return reciprocal(total)
+    for first in range(0, width, GROUP):
+        rows = min(GROUP, width - first)
+        for row in range(first, first + rows):
+            standard = (load(array, start + row * LANES) - mean) * gain
+            value = fma(standard, load_one(scale, row), load_one(shift, row))
+            store(tile[0], tile[1] + (row - first) * LANES, value)
+        take(weights, tile, rows, inputs, first)

@@ -1,7 +1,7 @@
-"""Products of narrow numbers, packed into 32-bit words: two in bfloat16, or four in int8.
+"""Products of whole numbers that are packed into 32-bit words: four in int8, or two in int16.
 
-One instruction multiplies all the numbers of a word by another's and adds them up, in each lane.
-So it does two or four times the work of a float32 multiply-add. Words lie in float32 arrays.
+An instruction multiplies all the numbers of a word by another's and adds them up, in each lane. So
+it does several times the work of a float32 multiply-add. Words lie in float32 arrays.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,96 +15,143 @@ from numba.extending import intrinsic
 
 from few_shot.kernels.simd import FEATURES, FLOATS, LANES, VECTOR, address, multiply_add, repeat
 
-HAS_BFLOAT16 = "+avx512bf16" in FEATURES
-HAS_INT8 = ("+avx512vnni" if LANES == 32 else "+avxvnni") in FEATURES
+HAS_INT8 = ("+avx512bw" if LANES == 32 else "+avx2") in FEATURES
+HAS_VNNI = ("+avx512vnni" if LANES == 32 else "+avxvnni") in FEATURES
 
 ROWS = LANES // 4  # of weights in a panel, whose sums then fill half of the registers
+# The inputs that share a scale, and what makes them unsigned, as the instructions want one side.
+GROUP, OFFSET = (128, 128) if HAS_VNNI else (64, 96)
 
-_WORD = ir.IntType(32)
-_WORDS, _HALF = ir.VectorType(_WORD, LANES), LANES // 2
+_WORD, _HALF = ir.IntType(32), LANES // 2
+_WORDS, _REGISTER = ir.VectorType(_WORD, LANES), ir.VectorType(_WORD, _HALF)
+_SHORTS, _BYTES = ir.VectorType(ir.IntType(16), LANES), ir.VectorType(ir.IntType(8), 2 * LANES)
+_ADD_BYTES, _ADD_SHORTS = (
+    ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512")
+    if LANES == 32
+    else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+)
+_ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest whole number in the lowest bits.
 _PREFETCH_WORDS = 1024
 
 
-def _all(value: int) -> ir.Constant:
-    return _WORDS([value] * LANES)
+def _rounded(builder: Any, x: Any, offset: int = 0) -> Any:
+    return builder.bitcast(builder.fadd(x, FLOATS([_ROUNDER + offset] * LANES)), _WORDS)
 
 
-@intrinsic
-def bfloat16_word(typing: Any, low: Any, high: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        low, high = (builder.add(builder.bitcast(x, _WORDS), _all(0x8000)) for x in args)
-        word = builder.or_(builder.lshr(low, _all(16)), builder.and_(high, _all(-0x10000)))
-        return builder.bitcast(word, FLOATS)
-
-    return low(low, high), generate
+def _word(builder: Any, parts: Any, offset: int = 0) -> Any:
+    word, bits = _WORDS(None), 32 // len(parts)
+    for place, x in enumerate(parts):
+        part = builder.and_(_rounded(builder, x, offset), _WORDS([2**bits - 1] * LANES))
+        word = builder.or_(word, builder.shl(part, _WORDS([bits * place] * LANES)))
+    return builder.bitcast(word, FLOATS)
 
 
 @intrinsic
 def int8_word(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Each from -127 to 127, rounded, and plus 128: the instruction takes one side unsigned."""
+    """Each is rounded, and gets OFFSET, which it must be smaller than."""
+    return a(a, b, c, d), lambda context, builder, _, args: _word(builder, args, OFFSET)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word, rounder = _all(0), FLOATS([1.5 * 2**23 + 128] * LANES)
-        for place, x in enumerate(args):
-            byte = builder.and_(builder.bitcast(builder.fadd(x, rounder), _WORDS), _all(255))
-            word = builder.or_(word, builder.shl(byte, _all(8 * place)))
-        return builder.bitcast(word, FLOATS)
 
-    return a(a, b, c, d), generate
+@intrinsic
+def int16_word(typing: Any, a: Any, b: Any) -> Any:
+    return a(a, b), lambda context, builder, _, args: _word(builder, args)
+
+
+@intrinsic
+def store_int16(typing: Any, array: Any, offset: Any, x: Any) -> Any:
+    """As LANES/2 words, each of two neighbouring lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        at = builder.bitcast(address(context, builder, array, *args[:2]), _SHORTS.as_pointer())
+        builder.store(builder.trunc(_rounded(builder, args[2]), _SHORTS), at, align=1)
+
+    return types.void(array, types.intp, x), generate
 
 
 class _Panel:
-    """LLVM code for ROWS rows of weights [steps,ROWS], times a vector of inputs [steps,LANES]."""
+    """LLVM code for ROWS rows of weights, times a vector of inputs [steps,LANES]."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
         self.context, self.builder = context, builder
-        self.arguments = list(zip(signature.args, args, strict=True))
+        self.weights, self.inputs = map(self._start, signature.args[:2], args[:2])
 
-    def pointer(self, argument: int, *offset: Any) -> Any:
-        """Into an (array, start, ...) argument, at the product of `offset` from the start."""
-        kind, value = self.arguments[argument]
-        array, start, *_ = cgutils.unpack_tuple(self.builder, value)
-        at = self.builder.add(start, self.builder.mul(*map(self.number, offset)))
-        return address(self.context, self.builder, kind[0], array, at)
+    def _start(self, kind: Any, value: Any) -> Any:
+        array, offset = cgutils.unpack_tuple(self.builder, value)
+        at = address(self.context, self.builder, kind[0], array, offset)
+        return self.builder.bitcast(at, _WORD.as_pointer())
+
+    def moved(self, at: Any, *factors: Any) -> Any:
+        return self.builder.gep(at, [self.builder.mul(*map(self.number, factors))])
 
     def number(self, value: Any) -> Any:
         return self.context.get_constant(types.intp, value) if isinstance(value, int) else value
 
-    def each_row(self, argument: int, step: Any) -> Iterator[Any]:
-        """The words of one step, each in all the lanes of a register."""
-        first = self.builder.bitcast(self.pointer(argument, step, ROWS), _WORD.as_pointer())
+    def load(self, at: Any, kind: Any) -> Any:
+        return self.builder.load(self.builder.bitcast(at, kind.as_pointer()), align=1)
+
+    def each_row(self, at: Any) -> Iterator[Any]:
+        """Each one's word, in all the lanes of a register."""
         for row in range(ROWS):
-            yield repeat(
-                self.builder, self.builder.load(self.builder.gep(first, [_WORD(row)])), _HALF
-            )
+            yield repeat(self.builder, self.builder.load(self.moved(at, row, 1)), _HALF)
 
     @contextmanager
-    def loop(self, start: Any, stop: Any) -> Iterator[Any]:
-        with cgutils.for_range(self.builder, stop, self.number(start)) as loop:
+    def loop(self, count: Any) -> Iterator[Any]:
+        with cgutils.for_range(self.builder, self.number(count)) as loop:
             yield loop.index
 
-    def multiply(self, instruction: str, starts: list[Any], first: Any, stop: Any) -> list[Any]:
-        """Each row's sum over those steps, on top of its start. Weights and inputs come first."""
-        builder, half = self.builder, ir.VectorType(_WORD, _HALF)
-        kind = ir.FunctionType(starts[0].type, [starts[0].type, half, half])
-        dot = cgutils.get_or_insert_function(builder.module, kind, f"{instruction}.{32 * _HALF}")
-        sums = [[cgutils.alloca_once_value(builder, start) for _ in range(2)] for start in starts]
-        with self.loop(first, stop) as step:
-            self._prefetch(self.pointer(0, step, ROWS))
-            at = builder.bitcast(self.pointer(1, step, LANES), half.as_pointer())
-            inputs = [builder.load(builder.gep(at, [_WORD(side)]), align=1) for side in range(2)]
-            for pair, weight in zip(sums, self.each_row(0, step), strict=True):
-                for total, x in zip(pair, inputs, strict=True):
-                    builder.store(builder.call(dot, [builder.load(total), x, weight]), total)
-        lanes = _WORDS(list(range(LANES)))
-        return [builder.shuffle_vector(*map(builder.load, pair), lanes) for pair in sums]
+    def call(self, name: str, result: Any, operand: Any, *args: Any) -> Any:
+        kind = ir.FunctionType(result, [operand] * len(args))
+        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.x86.{name}")
+        found = self.builder.call(function, [self.builder.bitcast(x, operand) for x in args])
+        return self.builder.bitcast(found, _REGISTER)
 
-    def _prefetch(self, at: Any) -> None:
-        """The weights are read once for each vector, and do not fit in a core's own cache."""
+    def add_bytes(self, total: Any, x: Any, weight: Any) -> Any:
+        """Without VNNI a word holds two sums of 16 bits, which wrap round until `widened`."""
+        if HAS_VNNI:
+            return self.call(
+                f"avx512.vpdpbusd.{16 * LANES}", _REGISTER, _REGISTER, total, x, weight
+            )
+        both = total, self.call(_ADD_BYTES, _SHORTS, _BYTES, x, weight)
+        sums = self.builder.add(*(self.builder.bitcast(each, _SHORTS) for each in both))
+        return self.builder.bitcast(sums, _REGISTER)
+
+    def widened(self, total: Any) -> Any:
+        ones = _SHORTS([1] * LANES)
+        return total if HAS_VNNI else self.call(_ADD_SHORTS, _REGISTER, _SHORTS, total, ones)
+
+    def add_shorts(self, total: Any, x: Any, weight: Any) -> Any:
+        if HAS_VNNI:
+            return self.call(
+                f"avx512.vpdpwssd.{16 * LANES}", _REGISTER, _REGISTER, total, x, weight
+            )
+        return self.builder.add(total, self.call(_ADD_SHORTS, _REGISTER, _SHORTS, x, weight))
+
+    def sums(
+        self, add: Callable, starts: Any, inputs: Any, rows: Callable, steps: Any, unroll: int = 1
+    ) -> list[list[Any]]:
+        """Each row's two registers, on top of its start. `rows(step)` gives the weights."""
+        builder = self.builder
+        sums = [[cgutils.alloca_once_value(builder, start) for _ in range(2)] for start in starts]
+        with self.loop(steps) as turn:
+            for part in range(unroll):
+                step = builder.add(builder.mul(turn, self.number(unroll)), self.number(part))
+                at = self.moved(inputs, step, LANES)
+                halves = [self.load(self.moved(at, side, _HALF), _REGISTER) for side in range(2)]
+                for pair, weight in zip(sums, rows(step), strict=True):
+                    for total, x in zip(pair, halves, strict=True):
+                        builder.store(add(builder.load(total), x, weight), total)
+        return [[*map(builder.load, pair)] for pair in sums]
+
+    def as_floats(self, *halves: Any) -> Any:
+        whole = self.builder.shuffle_vector(*halves, _WORDS([*range(LANES)]))
+        return self.builder.sitofp(whole, FLOATS)
+
+    def prefetch(self, at: Any) -> None:
+        """The weights do not fit in a core's own cache."""
         builder, byte = self.builder, ir.IntType(8).as_pointer()
         kind = ir.FunctionType(ir.VoidType(), [byte, _WORD, _WORD, _WORD])
         prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        ahead = builder.gep(builder.bitcast(at, byte), [_WORD(4 * _PREFETCH_WORDS)])
+        ahead = builder.bitcast(self.moved(at, 1, _PREFETCH_WORDS), byte)
         builder.call(prefetch, [ahead, _WORD(0), _WORD(3), _WORD(1)])
 
 
@@ -112,42 +159,53 @@ def _returning_rows(arguments: tuple, rows: Callable[..., list[Any]]) -> Any:
     result = types.UniTuple(VECTOR, ROWS)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.make_tuple(
-            builder, result, rows(_Panel(context, builder, signature, args), *args)
-        )
+        found = rows(_Panel(context, builder, signature, args), *args[2:])
+        return context.make_tuple(builder, result, found)
 
     return result(*arguments), generate
 
 
 @intrinsic
-def bfloat16_panel(typing: Any, weights: Any, inputs: Any, steps: Any) -> Any:
-    """ROWS vectors of sums. The first two are each an array and an offset."""
+def int8_panel(typing: Any, weights: Any, inputs: Any, groups: Any) -> Any:
+    """ROWS vectors of sums. The first two are each an array and an offset.
 
-    def rows(panel: _Panel, *args: Any) -> list[Any]:
-        zeros = [ir.VectorType(ir.FloatType(), _HALF)(None)] * ROWS
-        return panel.multiply("llvm.x86.avx512bf16.dpbf16ps", zeros, 0, args[2])
+    weights: [groups, GROUP/4 + 1, ROWS], each group's last step being the start of its sums.
+    inputs: [groups, GROUP/4 + 1, LANES], each group's last step being its scale.
+    """
+
+    def rows(panel: _Panel, groups: Any) -> list[Any]:
+        builder, steps, unroll = panel.builder, GROUP // 4, 16 // ROWS
+        totals = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in range(ROWS)]
+        with panel.loop(groups) as group:
+            weights = panel.moved(panel.weights, group, (steps + 1) * ROWS)
+            inputs = panel.moved(panel.inputs, group, (steps + 1) * LANES)
+            parts = iter(range(unroll))
+
+            def of_step(step: Any) -> Iterator[Any]:
+                if not next(parts):  # Once for each line of the cache.
+                    panel.prefetch(panel.moved(weights, step, ROWS))
+                return panel.each_row(panel.moved(weights, step, ROWS))
+
+            starts = panel.each_row(panel.moved(weights, steps, ROWS))
+            sums = panel.sums(panel.add_bytes, starts, inputs, of_step, steps // unroll, unroll)
+            scale = panel.load(panel.moved(inputs, steps, LANES), FLOATS)
+            for total, pair in zip(totals, sums, strict=True):
+                part = panel.as_floats(*map(panel.widened, pair))
+                builder.store(multiply_add(builder, part, scale, builder.load(total)), total)
+        return [builder.load(total) for total in totals]
 
     return _returning_rows((weights, inputs, types.intp), rows)
 
 
 @intrinsic
-def int8_panel(
-    typing: Any, weights: Any, inputs: Any, starts: Any, scales: Any, groups: Any, steps: Any
-) -> Any:
-    """The same, over `groups` of `steps`, each with its starts [ROWS] and its scales [LANES]."""
+def int16_panel(typing: Any, weights: Any, inputs: Any, steps: Any, stride: Any) -> Any:
+    """The same, for weights [steps,ROWS] with that stride, and inputs [steps,LANES]."""
 
-    def rows(panel: _Panel, *args: Any) -> list[Any]:
-        builder, (groups, steps) = panel.builder, args[4:]
-        totals = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in range(ROWS)]
-        with panel.loop(0, groups) as group:
-            first, starts = builder.mul(group, steps), list(panel.each_row(2, group))
-            sums = panel.multiply(
-                "llvm.x86.avx512.vpdpbusd", starts, first, builder.add(first, steps)
-            )
-            scale = builder.load(panel.pointer(3, group, LANES), align=1)
-            for total, whole in zip(totals, sums, strict=True):
-                part = builder.sitofp(whole, FLOATS)
-                builder.store(multiply_add(builder, part, scale, builder.load(total)), total)
-        return [builder.load(total) for total in totals]
+    def rows(panel: _Panel, steps: Any, stride: Any) -> list[Any]:
+        def of_step(step: Any) -> Iterator[Any]:
+            return panel.each_row(panel.moved(panel.weights, step, stride))
 
-    return _returning_rows((weights, inputs, starts, scales, types.intp, types.intp), rows)
+        sums = panel.sums(panel.add_shorts, [_REGISTER(None)] * ROWS, panel.inputs, of_step, steps)
+        return [panel.as_floats(*pair) for pair in sums]
+
+    return _returning_rows((weights, inputs, types.intp, types.intp), rows)

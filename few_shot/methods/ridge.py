@@ -12,7 +12,15 @@ from paddle import Tensor, nn
 from few_shot.core.features import unit
 from few_shot.core.learner import MetricLearner, State, temperature_option
 from few_shot.core.registry import register_method
-from few_shot.methods._names import LIKENESS, NAME_SCALE, as_words, contrasts, name_weight, standing
+from few_shot.methods._names import (
+    LIKENESS,
+    NAME_SCALE,
+    as_words,
+    contrasts,
+    name_weight,
+    prompt_for,
+    standing,
+)
 from few_shot.methods._regression import LEAST_PENALTY, FewExamples, LeftOut, Sums
 from few_shot.ops.stock import tie
 from few_shot.ops.tensors import to_tensor
@@ -48,11 +56,12 @@ class Ridge(MetricLearner):
         return bool(self.options.names and self.encoder.text_features)
 
     def embed_names(self, classes: Sequence[Any]) -> np.ndarray | None:
-        words = [as_words(label) for label in classes] if self.reads_names else []
+        any_script = self.encoder.reads_any_script
+        words = [as_words(label, any_script) for label in classes] if self.reads_names else []
         if not any(words):
             return None
         if new := sorted(set(words) - {"", *self._read}):
-            found = self.encoder.embed_texts([f"a photo of {each}." for each in new])
+            found = self.encoder.embed_texts([*map(prompt_for, new)])
             self._read.update(zip(new, unit(found), strict=True))
         blank = np.zeros(self.encoder.text_features, np.float32)
         return np.stack([self._read.get(each, blank) for each in words])
@@ -93,6 +102,9 @@ class Ridge(MetricLearner):
             logits = shared * shown + cosines * NAME_SCALE * (1 - shown)
         return logits * (1 / self.options.temperature)
 
+    def _standing(self, names: np.ndarray, match: Any) -> np.ndarray:
+        return standing(names, match) + self.encoder.text_offset
+
     def _parts(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The features, and those that compare with names, each at unit length."""
         return unit(features), unit(features[:, : self.encoder.text_features * self.reads_names])
@@ -119,6 +131,7 @@ class Ridge(MetricLearner):
         bias = shots / count * lift
         if own is not None and apart is not None:
             match = (own * examples.pooled_sums).sum() / max(shots[own.any(1)].sum(), 1)
+            match -= self.encoder.text_offset
             weight = name_weight(match, np.array(solution.products), (count - 1) * (ways - 1))
             prior = float(weight * scale)
             state["text_weights"], bias = apart * prior, bias - solution.mean_hints * prior
@@ -128,7 +141,7 @@ class Ridge(MetricLearner):
             state["likeness"] = unit(examples.pooled_sums).T * LIKENESS
             state = {name: array @ place for name, array in state.items()}
             state["bias"] += ~shown * _NEVER
-            state |= {"names": names.T, "shown": shown, "standing": standing(names, match)}
+            state |= {"names": names.T, "shown": shown, "standing": self._standing(names, match)}
         state["centre"] = examples.centre[None]
         return {name: to_tensor(np.ascontiguousarray(x, dtype)) for name, x in state.items()}
 
@@ -150,6 +163,7 @@ class Ridge(MetricLearner):
             own = y @ names[shown]
             cosines, named = (own * pooled).sum(1), own.any(1)
             match = (cosines.sum() - cosines) / (named.sum() - named).clip(1)
+            match -= self.encoder.text_offset
             products = [fits.product(*pair) for pair in pairs]
             weight = name_weight(match, products, (count - 2) * (ways - 1))
             logits += weight[:, None] * hint_left / fits.freedom
@@ -159,7 +173,7 @@ class Ridge(MetricLearner):
             mine = (unit(y @ sums - pooled) * pooled).sum(1, keepdims=True)
             likeness = np.where(y > 0, mine, pooled @ unit(sums).T) * LIKENESS
             claims = np.maximum(
-                cosines[:, shown], likeness + standing(names[shown], match[:, None])
+                cosines[:, shown], likeness + self._standing(names[shown], match[:, None])
             )
             shares = logits - np.logaddexp.reduce(logits, 1, keepdims=True)
             cosines[:, shown] = shares / NAME_SCALE + claims.max(1, keepdims=True)

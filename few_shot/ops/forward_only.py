@@ -91,3 +91,7 @@ def _standardised(x: Tensor, epsilon: float) -> np.ndarray:
 def thirds(x: Tensor) -> list[Tensor]:
     """Views, where `split` would copy."""
     return [as_tensor(part) for part in np.split(as_array(x), 3)]
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return as_tensor(as_array(x) @ as_array(weight).T + as_array(bias))

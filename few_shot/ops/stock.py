@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
@@ -91,11 +92,13 @@ def batch_norm(
 ) -> tuple[Tensor, Moments]:
     """[N,C,H,W], and the moments that it was normalised by."""
     epsilon = epsilon or NORM_EPSILON
+    is_exact = x.dtype == paddle.float64  # Even then, Paddle's own rounds epsilon to float32.
     if isinstance(statistics, Moments):
         # Copies, since a traced batch_norm works in place and refuses a view.
         mean, variance = (paddle.assign(vector.reshape([-1])) for vector in statistics)
+        variance = variance + (epsilon - float(np.float32(epsilon))) if is_exact else variance
         return F.batch_norm(x, mean, variance, scale, shift, epsilon=epsilon), statistics
-    if statistics is None:
+    if statistics is None and not is_exact:
         # With a momentum of zero, Paddle overwrites these two with the batch's statistics.
         moments = Moments(paddle.zeros_like(scale), paddle.ones_like(scale))
         normalised = F.batch_norm(x, *moments, scale, shift, True, 0.0, epsilon)
@@ -109,7 +112,8 @@ def batch_norm(
     centred = x - mean
     variance = _channel_means(centred[:statistics].square())
     gain = scale.reshape(variance.shape) * (variance + epsilon).rsqrt()
-    return centred * gain + shift.reshape(mean.shape), Moments(mean.detach(), variance.detach())
+    moments = Moments(mean.detach().reshape([-1]), variance.detach().reshape([-1]))
+    return centred * gain + shift.reshape(mean.shape), moments
 
 
 def _channel_means(x: Tensor) -> Tensor:
@@ -117,9 +121,16 @@ def _channel_means(x: Tensor) -> Tensor:
     return x.mean(3, keepdim=True).mean(2, keepdim=True).mean(0, keepdim=True)
 
 
-def convolve(x: Tensor, kernel: Tensor, window: Window, bias: Tensor | None = None) -> Tensor:
-    """[N,I,H,W] and [O,I,k,k] -> [N,O,h,w]"""
-    return F.conv2d(tie(x, kernel), kernel, bias, window.stride, window.padding)
+def convolve(
+    x: Tensor, kernel: Tensor, window: Window, bias: Tensor | None = None, groups: int = 1
+) -> Tensor:
+    """[N,I,H,W] and [O,I/groups,k,k] -> [N,O,h,w]"""
+    return F.conv2d(tie(x, kernel), kernel, bias, window.stride, window.padding, groups=groups)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """[..., I] and [O,I] -> [..., O]"""
+    return paddle.matmul(x, weight, transpose_y=True) + bias
 
 
 def max_pool(x: Tensor, window: Window) -> Tensor:
@@ -176,6 +187,13 @@ def tanh_gelu(x: Tensor) -> Tensor:
         return F.gelu(x, approximate=True)
     # In the very order that ONNX Runtime knows, and runs as one operation.
     return (x * 0.5) * (((x * (2 / math.pi) ** 0.5) * (x * 0.044715 * x + 1)).tanh() + 1)
+
+
+def quick_gelu(x: Tensor) -> Tensor:
+    return x * F.sigmoid(x * 1.702)
+
+
+GELUS = {"gelu": gelu, "tanh_gelu": tanh_gelu, "quick_gelu": quick_gelu}
 
 
 class _Gelu(PyLayer):

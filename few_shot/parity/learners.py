@@ -1,9 +1,10 @@
 """A model against its PyTorch twin."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from few_shot.checkpoints.layouts import Layout
 from few_shot.checkpoints.loading import load_model
 from few_shot.checkpoints.model import Model, new_model
 from few_shot.core.episode import Episode
-from few_shot.core.registry import METHODS
+from few_shot.core.registry import METHODS, BackboneOptions
+from few_shot.errors import FewShotError
 from few_shot.ops import use_kernels
 from few_shot.options import flag_name
-from few_shot.parity.report import Report, Row, Trace, measure
+from few_shot.parity.publishers import check_checkpoint, has_publisher
+from few_shot.parity.report import STATISTICS, Report, Row, Stage, Trace, measure
 from few_shot.parity.samples import Sample, seeded_sample
-from few_shot.parity.tracing import PaddleSide, TorchSide, trace
+from few_shot.parity.tracing import Arrays, PaddleSide, TorchSide, trace
 from few_shot.parity.twins import new_twin
 from few_shot.parity.twins.base import Tasks, Twin
 
@@ -32,11 +35,28 @@ FLOAT32_EPISODES = 4
 
 
 def check_model(model: Model | str | os.PathLike[str], seed: int = 0) -> Report:
-    """Compare a model, or the one that `load_model` finds, with its twin on a seeded episode."""
+    """Compare a model, or the one that `load_model` finds, with its twin on a seeded episode.
+
+    Someone's checkpoint is compared with its own library's model, where that is installed.
+    """
     if not isinstance(model, Model):
         model = load_model(model, dtype=None)
-    weights = Layout.of_reference(model.card.method, torch=True).export(model.learner.weights())
-    return check_pair(model, weights, _shots(model.card), seed)
+    return (check_checkpoint if has_publisher(model) else check_twin)(model, seed)
+
+
+def check_twin(model: Model, seed: int = 0) -> Report:
+    return check_pair(model, _in_torch(model, model.learner.weights()), _shots(model.card), seed)
+
+
+def _in_torch(model: Model, arrays: Arrays) -> Arrays:
+    """A plug-in backbone's twin is the first block of its own."""
+
+    def renamed(name: str) -> str:
+        return re.sub(r"^encoder\.network\.", "encoder.0.", name)
+
+    layout = Layout.of_reference(model.card.method, torch=True).of_layers(model.learner)
+    layout = replace(layout, linears=frozenset(map(renamed, layout.linears)))
+    return layout.export({renamed(name): array for name, array in arrays.items()})
 
 
 def _shots(card: Card) -> tuple[int, ...]:
@@ -62,10 +82,14 @@ def check_pair(
         sample, theirs = reference(attempt)
         with use_kernels(kernels):
             ours = trace(_paddle_side(model, sample, dtype), stepped=dtype == "float64")
+        if is_biased:
+            del ours[Stage("train", STATISTICS)]
         return measure(ours, theirs, dtype, kernels)
 
+    is_biased = any(name.endswith("._variance") for name in model.learner.state_dict())
     rows: list[Row] = []
-    notes = []
+    notes = ["Paddle's own BatchNorm keeps other running statistics, which are not compared."]
+    notes *= is_biased
     for dtype, kernels in PATHS:
         found = rows_of(0, dtype, kernels)
         miss = next((row for row in found if not row.passed), None)
@@ -85,7 +109,14 @@ def check_pair(
 
 def loaded_twin(card: Card, weights: Mapping[str, Any]) -> Twin:
     twin = new_twin(card)
-    twin.network.load_state_dict({name: torch.as_tensor(w) for name, w in weights.items()})
+    try:
+        twin.network.load_state_dict({name: torch.as_tensor(w) for name, w in weights.items()})
+    except RuntimeError as error:
+        faults = " ".join(str(error).partition("\n")[2].split())
+        raise FewShotError(
+            f"The twin has other weights than the model. {faults:.400} Give them the same names "
+            "and sizes."
+        ) from error
     return twin
 
 
@@ -135,7 +166,7 @@ def _paddle_side(model: Model, sample: Sample, dtype: str) -> PaddleSide:
             outputs["logits of predict"] = learner.classify(state, episode.query[0])
         return loss
 
-    return PaddleSide(learner, run, Layout.of_reference(model.card.method, torch=True).export)
+    return PaddleSide(learner, run, partial(_in_torch, model))
 
 
 def _numbered(maps: Sequence[Any]) -> dict[str, Any]:
@@ -146,9 +177,12 @@ def _title(card: Card) -> str:
     """The method, and the flags in which it differs from the defaults."""
     flags = [
         flag_name(name) if value is True else f"{flag_name(name)} {value}"
-        for options in (card.backbone, card.options)
-        for name, value in asdict(options).items()
-        if value != getattr(type(options)(), name)
+        for given, usual in (
+            (card.backbone.values(), BackboneOptions().values()),
+            (asdict(card.options), asdict(type(card.options)())),
+        )
+        for name, value in given.items()
+        if value != usual.get(name) and name != "checkpoint"
     ]
     images = "×".join(map(str, card.images.shape))
     return " ".join([METHODS[card.method].title, *flags, f"on {images} images"])

@@ -34,6 +34,7 @@ class Row:
     relative: float  # to the largest magnitude that PyTorch has at this stage
     tolerance: float  # on the relative error
     tensor: str  # where the error is largest, in a stage of several tensors
+    shapes: str = ""  # if they differ
 
     @property
     def passed(self) -> bool:
@@ -76,9 +77,10 @@ class Report:
         if not (row := self.first_mismatch):
             return "Paddle matches PyTorch at every stage."
         where = f", in {row.tensor}" if row.tensor else ""
+        size = f"The relative error is {row.relative:.1e}, and {row.tolerance:.0e} is allowed."
         return (
             f"MISMATCH, first at: {row.stage} ({row.mode} mode, {row.dtype}, {row.kernels}{where})."
-            f" The relative error is {row.relative:.1e}, and {row.tolerance:.0e} is allowed."
+            f" {row.shapes or size}"
         )
 
 
@@ -94,8 +96,12 @@ def measure(ours: Trace, theirs: Trace, dtype: str, kernels: str) -> list[Row]:
         if stage.name.startswith((LOGITS, LOSS)) or not scale > 0:
             scale = max(1.0, scale)
         relative = errors[tensor] / scale if math.isfinite(errors[tensor]) else math.inf
-        tolerance = _tolerance(stage, dtype)
-        rows.append(Row(dtype, kernels, *stage, errors[tensor], relative, tolerance, tensor))
+        a, b = (
+            list(x[stage][tensor].shape) if tensor in x[stage] else None for x in (ours, theirs)
+        )
+        shapes = "" if a == b else f"Its shape is {a} in Paddle and {b} in PyTorch."
+        error, tolerance = errors[tensor], _tolerance(stage, dtype)
+        rows.append(Row(dtype, kernels, *stage, error, relative, tolerance, tensor, shapes))
     return rows
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from few_shot.callbacks import Callback
+from few_shot.checkpoints.sources import backbone_of
 from few_shot.core.registry import BACKBONES, METHODS
 from few_shot.core.runtime import Runtime
 from few_shot.datasets.catalogue import DATASETS
@@ -43,9 +44,12 @@ def train(
     for name in "dataset", "init":
         if isinstance(given.get(name), os.PathLike):
             given[name] = os.fspath(given[name])
-    for registry in METHODS, BACKBONES:
-        if registry.kind in given:
-            given[registry.kind] = registry.name_of(given[registry.kind])
+    if "method" in given:
+        given["method"] = METHODS.name_of(given["method"])
+    if "backbone" in given:
+        backbone = backbone_of(given["backbone"])
+        given |= backbone.own if BACKBONES.is_checkpoint(backbone.backbone) else {}
+        given["backbone"] = backbone.backbone
     path = Path(out or TrainOptions.pick(given).default_folder)
     runtime, outputs = Runtime.pick(settings), Outputs.pick(settings)
     with runtime.applied(), own_random_state():

@@ -67,7 +67,8 @@ def new_run(given: Mapping[str, Any], data: Folder) -> tuple[RunState, Parts]:
     parts = {name: splits.part(name) for name in PARTS}
     report_parts(splits, parts)
     plan, parts = _fitted(plan, splits, parts, fixed_settings(plan, given))
-    flags = [str(word) for name, value in given.items() for word in (flag_name(name), value)]
+    typed = [pair for pair in given.items() if pair[0] != "checkpoint"]  # --backbone brings that.
+    flags = [str(word) for name, value in typed for word in (flag_name(name), value)]
     card = replace(
         card,
         options=sized_for(plan.method, len(parts["train"]) * options.forms_of_a_class),

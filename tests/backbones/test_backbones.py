@@ -130,7 +130,7 @@ def test_images_that_a_backbone_cannot_take_are_refused(backbone, images, messag
 @pytest.mark.parametrize("option", [{"width": 32}, {"norm": "group"}])
 def test_conv4s_options_are_refused_elsewhere(option):
     with pytest.raises(FewShotError, match="belongs to --backbone conv4"):
-        BackboneOptions("resnet12", **option)
+        BackboneOptions("resnet9", **option)
 
 
 EXPORTED = ["group proto", "resnet12 maml", "resnet18 baseline", "dinov2 maml", "dinov2 baseline"]

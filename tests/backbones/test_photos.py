@@ -6,16 +6,16 @@ import shutil
 import numpy as np
 import paddle
 import pytest
-import safetensors.numpy
 from PIL import Image
 
-from few_shot import FewShotError, ops
-from few_shot.backbones import photos
-from few_shot.checkpoints import load_model
+from few_shot import FewShotError
+from few_shot.backbones._text_tower import tokenise
+from few_shot.checkpoints import load_model, pretrained
 from few_shot.checkpoints.published import pretrained_file
 from few_shot.datasets import prepare_image
 from few_shot.eval import evaluate_model
 from few_shot.export import export_model
+from few_shot.fit.__main__ import main as fit
 from few_shot.methods import ridge
 from few_shot.predict import Classifier
 from few_shot.predict.__main__ import main as predict
@@ -51,33 +51,20 @@ def read(small, monkeypatch):
     pooled = model.learner.embed(paddle.to_tensor(np.stack(images))).numpy()[:, :64]
     vectors = dict(zip(COLOURS, pooled + 0.3 * np.roll(pooled, 1, axis=0), strict=True))
 
-    def embed_texts(_, new):
+    def embed_texts(_, __, new):
         texts.extend(new)
         return np.stack([vectors[text.split()[-1][:-1]] for text in new])
 
-    monkeypatch.setattr(photos.Siglip, "embed_texts", embed_texts)
+    monkeypatch.setattr(pretrained, "embed_texts", embed_texts)
     return texts
-
-
-@pytest.mark.parametrize("kernels", ["auto", "stock"])
-def test_the_text_tower_matches_its_twin(kernels):
-    torch = pytest.importorskip("torch")
-    from few_shot.parity.twins.siglip import TextTower
-
-    ours, twin = photos.TextTower(64, 2), TextTower(1, 2)
-    twin.load_state_dict({k: torch.tensor(x.numpy()) for k, x in ours.state_dict().items()})
-    tokens = np.random.default_rng(0).integers(32_000, size=(3, 64))
-    with ops.use_kernels(kernels), paddle.no_grad():
-        found = ours(paddle.to_tensor(tokens)).numpy()
-    np.testing.assert_allclose(found, twin(torch.tensor(tokens)).detach(), atol=1e-5)
 
 
 def test_tokens_are_the_publishers(shared, real):
     recorded = np.load(shared / "reference/recorded/siglip.npz")
     np.testing.assert_equal(
-        photos.tokenise(recorded["texts"].tolist(), real[1]), recorded["token_ids"]
+        tokenise(recorded["texts"].tolist(), real[1], 64)[0], recorded["token_ids"]
     )
-    (long,) = photos.tokenise(["cat " * 500], real[1])
+    (long,) = tokenise(["cat " * 500], real[1], 64)[0]
     assert len(long) == 64 and long[-1] == 1 != long[-2]
 
 
@@ -88,19 +75,35 @@ def test_text_features_are_the_publishers(shared, real):
     assert abs(found - recorded["text_features"]).max() < 1e-4 * abs(found).max()
 
 
-def test_both_towers_come_from_a_folder_that_is_the_model(small, tmp_path, monkeypatch):
-    folder, tower = shutil.move(small / "photos", tmp_path / "copy"), photos.TextTower(64, 4)
-    weights = {photos._text_key(name): x.numpy() for name, x in tower.state_dict().items()}
-    file = folder / "model.safetensors"
-    safetensors.numpy.save_file(safetensors.numpy.load_file(file) | weights, file)
+def test_both_towers_come_from_a_folder_that_is_the_model(small, tmp_path):
+    folder = shutil.move(small / "photos", tmp_path / "copy")
     (folder / "spiece.model").write_bytes(b"not a vocabulary")
-    learner = load_model(folder).learner
     with pytest.raises(FewShotError, match=r"copy.spiece\.model is damaged"):
-        learner.embed_names(["cat", "dog"])
-    tokens = np.arange(64)[None]
-    monkeypatch.setattr(photos, "tokenise", lambda *_: tokens)
-    wanted = tower(paddle.to_tensor(tokens)).numpy()
-    np.testing.assert_allclose(learner.encoder.embed_texts(["cat"]), wanted, atol=1e-5)
+        load_model(folder).learner.embed_names(["cat", "dog"])
+
+
+@pytest.mark.slow
+def test_chinese_names_alone_tell_colours(tmp_path):
+    try:
+        pretrained_file("photos-v2", "text_model")
+    except FewShotError as error:
+        pytest.skip(str(error))
+    classifier = Classifier("photos-v2").add_class("红色").add_class("绿色").add_class("蓝色")
+    images = [Image.new("RGB", (9, 9), colour) for colour in COLOURS.values()]
+    images = [np.array(x) + np.eye(9, dtype="u1")[..., None] * 20 for x in images]
+    assert classifier.predict(images).tolist() == ["红色", "绿色", "蓝色"]
+
+
+def test_a_description_is_read_in_place_of_a_label(read, tmp_path):
+    folder, file = paint(tmp_path / "a", ["A1", "A2", "A3"]), tmp_path / "a.classifier"
+    texts = [word for n, x in enumerate(COLOURS, 1) for word in ("--describe", f"A{n}", x)]
+    assert fit(["photos", "--support", str(folder), "--out", str(file), *texts]) == 0
+    named = Classifier("photos").fit(paint(tmp_path / "b"))
+    found, query = Classifier.load(file), Image.new("RGB", (9, 9), (150, 90, 40))
+    assert found.classes_.tolist() == ["A1", "A2", "A3"]
+    np.testing.assert_allclose(
+        found.predict_proba(query), named.predict_proba(query)[:, ::-1], 1e-4
+    )
 
 
 def test_names_are_read_once_and_only_if_they_can_help(read, tmp_path, capsys):

@@ -17,7 +17,7 @@ from few_shot.predict.__main__ import main as predict
 from tests.backbones.small import noise
 from tests.backbones.test_photos import paint
 
-needs_int8 = pytest.mark.skipif("int8" not in FORMS, reason="This CPU has no VNNI.")
+needs_int8 = pytest.mark.skipif("int8" not in FORMS, reason="This CPU has no AVX2.")
 
 
 def embedded(model):
@@ -76,11 +76,19 @@ def test_a_classifier_file_records_it(small, tmp_path, capsys):
     ("name", "given", "message"),
     [
         ("proto-omniglot", {"precision": "int8"}, "is for transformers"),
-        ("resnet18", {"precision": "bfloat16"}, "is for transformers"),
-        ("photos", {"precision": "int4"}, "must be one of float32, bfloat16, int8"),
+        ("resnet18", {"precision": "int8"}, "is for transformers"),
+        ("photos", {"precision": "int4"}, "must be one of float32, int8"),
         ("photos", {"precision": "int8", "dtype": "float64"}, "rules out"),
     ],
 )
 def test_what_cannot_be_had_is_refused(small, name, given, message):
     with pytest.raises(FewShotError, match=message):
         load_model(name, **given)
+
+
+@needs_int8
+def test_the_reduced_weights_are_kept_for_the_next_command(small, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEW_SHOT_CACHE", str(tmp_path / "cache"))
+    wanted = embedded(load_model("photos"))
+    monkeypatch.setattr(np, "rint", None)
+    np.testing.assert_array_equal(embedded(load_model("photos")), wanted)

@@ -1,6 +1,8 @@
 """Where pretrained weights come from, and a backbone's name as a MODEL."""
 
+import io
 import json
+import shutil
 
 import huggingface_hub.constants
 import numpy as np
@@ -9,8 +11,11 @@ import pytest
 import safetensors.numpy
 
 from few_shot import FewShotError, ops
+from few_shot.cache import file_hash
 from few_shot.checkpoints import load_model, new_model
+from few_shot.checkpoints.hub import Repository
 from few_shot.checkpoints.published import pretrained_backbones, pretrained_file
+from few_shot.core.registry import BACKBONES
 from few_shot.images.preparing import normalise, prepare_image
 from few_shot.predict.__main__ import main as predict
 from tests.backbones.small import card_of, noise
@@ -22,12 +27,15 @@ from tests.predict.conftest import support  # noqa: F401
 def offline(monkeypatch, tmp_path):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
     monkeypatch.delenv("FEW_SHOT_BACKBONES", raising=False)
     monkeypatch.setenv("FEW_SHOT_DATA", str(tmp_path))
 
 
 @pytest.mark.parametrize("kernels", ["auto", "stock"])
 def test_features_match_those_of_the_publishers_code(shared, pretrained, kernels):
+    if pretrained == "photos-v2":
+        pytest.skip("It is compared with transformers, in test_families.py.")
     recorded = np.load(shared / "reference/recorded/backbones.npz")
     learner, card = load_model(pretrained, precision="float32")
     with ops.use_kernels(kernels), paddle.no_grad():
@@ -44,21 +52,48 @@ def test_features_match_those_of_the_publishers_code(shared, pretrained, kernels
 def test_offline_the_error_says_what_to_get_and_where_to_put_it(name, offline, tmp_path):
     with pytest.raises(FewShotError) as error:
         load_model(name)
-    repository, revision, *_ = pretrained_backbones()[name]
+    repository, revision = pretrained_backbones()[name].source[3:].split("@")
     assert f"{repository}/resolve/{revision}/model.safetensors" in str(error.value)
     assert str(tmp_path / "backbones" / name / "model.safetensors") in str(error.value)
 
 
-def test_a_download_states_its_size_and_nothing_else_does(small, tmp_path, monkeypatch, caplog):
-    file = str(small / "photos/model.safetensors")
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: file)
-    caplog.set_level("INFO", "few_shot")
-    pretrained_file("photos")
-    assert not caplog.messages
-    monkeypatch.setenv("FEW_SHOT_BACKBONES", str(tmp_path / "empty"))
-    pretrained_file("photos")
-    assert "813 MB" in caplog.text
+def test_the_text_tower_is_fetched_only_when_it_is_read(small, offline, tmp_path, monkeypatch):
+    content, read = (small / "photos/model.safetensors").read_bytes(), []
+
+    class Remote(io.BytesIO):
+        def read(self, size):
+            read.append(size)
+            return super().read(size)
+
+    monkeypatch.setattr(huggingface_hub.HfFileSystem, "open", lambda *_: Remote(content))
+    part, hub = BACKBONES["photos"], Repository.parse(BACKBONES["photos"].published.source)
+    files = {x: hub.download_tower("", x) for x in ("vision_model", "text_model")}
+    hashes = {**part.published.hashes, **{x: file_hash(file) for x, file in files.items()}}
+    wanted = load_model(small / "photos").learner.weights()
+    shutil.rmtree(tmp_path / "assets")
+    shutil.rmtree(small)
+    with pytest.raises(FewShotError, match="wrong SHA-256"):
+        load_model("photos")
+    BACKBONES.put(part._replace(published=part.published._replace(hashes=hashes)))
+    read.clear()
+    np.testing.assert_equal(load_model("photos").learner.weights(), wanted)
+    assert sum(read) < 0.65 * len(content) and not files["text_model"].exists()
+    assert pretrained_file("photos", "text_model") == files["text_model"]
+
+
+@pytest.mark.parametrize("name", ["photos", "photos-v2"])
+@pytest.mark.slow
+def test_the_pooled_output_is_that_of_the_checkpoint(name):
+    try:
+        models = [
+            load_model(x, precision="float32") for x in (name, BACKBONES[name].published.source)
+        ]
+    except FewShotError as error:
+        pytest.skip(str(error))
+    with paddle.no_grad():
+        ours, theirs = (each.learner.embed(noise(1, 3, 224, 224)).numpy() for each in models)
+    np.testing.assert_allclose(ours[:, :768], theirs, atol=1e-5)
+    assert models[0].card.images.filter == models[1].card.images.filter
 
 
 def test_a_name_a_folder_and_a_file_give_one_model(small, offline):

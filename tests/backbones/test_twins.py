@@ -1,25 +1,18 @@
 """Every backbone against its PyTorch twin: in float64, and in float32 on both engines."""
 
-from functools import partial
-
 import pytest
 
 from few_shot.checkpoints.layouts import Layout
-from tests.backbones.small import SMALL, card_of
+from tests.backbones.small import card_of
 
 pytest.importorskip("torch")
 
 from few_shot.parity.learners import check_pair
 from few_shot.parity.samples import seeded_model
-from few_shot.parity.twins import BACKBONE_TWINS
+
+pytestmark = pytest.mark.usefixtures("small")
 
 SECOND_ORDER = {"k": 2, "order": 2, "inner_lr": 0.01, "inner_val_steps": 1, "inductive": True}
-
-
-@pytest.fixture(autouse=True)
-def small_twins(small, monkeypatch):
-    for name, sizes in SMALL.items():
-        monkeypatch.setitem(BACKBONE_TWINS, name, partial(BACKBONE_TWINS[name], **sizes))
 
 
 def check(card):

@@ -9,6 +9,7 @@ from unittest import mock
 
 import few_shot
 from few_shot import cli
+from few_shot.core.registry import BACKBONES
 
 
 def public_modules():
@@ -45,7 +46,8 @@ def flags_of(verb):
         parser = importlib.import_module(f"few_shot.{verb}.__main__").main([])
     with redirect_stderr(io.StringIO()), suppress(SystemExit):
         parser.parse()  # With no words, this adds every method's flags.
-    return {
+    backbones = {f"--backbone={name}" for name in BACKBONES}  # It takes a path too.
+    return backbones | {
         flag + choice
         for action in parser._actions
         for flag in action.option_strings

@@ -12,6 +12,7 @@ import pytest
 
 from few_shot import FewShotError, ops
 from few_shot.kernels import buffers, threads
+from few_shot.kernels.simd import FEATURES
 from tests.ops import blocks
 
 ROOT = Path(__file__).parents[2]
@@ -116,6 +117,13 @@ print(thread_count())
 @pytest.mark.slow
 def test_a_processor_without_wide_vectors():
     python("-m", "pytest", "-q", "tests/ops/test_kernels.py", NUMBA_CPU_NAME="generic")
+
+
+@pytest.mark.skipif("+avx2" not in FEATURES, reason="needs a processor with AVX2")
+def test_int8_without_vnni():
+    limited = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
+    found = python("-m", "pytest", "-q", "tests/ops/test_precision.py", "-k", "int8", **limited)
+    assert "passed" in found and "skipped" not in found
 
 
 def run_a_kernel(cache, before=""):

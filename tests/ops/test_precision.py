@@ -1,15 +1,19 @@
 """The transformer's kernels in each precision, against float64."""
 
+import numba
 import numpy as np
 import pytest
 from scipy.special import erf, softmax
 
 from few_shot import ops
 from few_shot.kernels import threads, transformer
-from few_shot.kernels.dense import FORMS
+from few_shot.kernels.dense import FORMS, HADAMARD, band, take
+from few_shot.kernels.functions import GELUS
+from few_shot.kernels.simd import LANES
+from few_shot.kernels.words import GROUP, HAS_VNNI
 
-# Of the layer's change to the tokens. Rounding to 8 bits, or to 255 levels, accounts for them.
-ERRORS = {"float32": 2e-6, "bfloat16": 0.006, "int8": 0.02}
+# Of the layer's change to the tokens. Rounding accounts for them, with fewer levels without VNNI.
+ERRORS = {"float32": 2e-6, "int8": 0.02 if HAS_VNNI else 0.03}
 
 
 @pytest.fixture(params=ERRORS)
@@ -36,7 +40,7 @@ def random_layer(width):
 def on_kernels(x, scale, linears, precision, wanted=None):
     norm, ones = (scale, 0 * scale), np.ones_like(scale)
     dense = [FORMS[precision](*each) for each in linears]
-    layer = transformer.Layer(norm, *dense[:4], ones, norm, *dense[4:], ones, False)
+    layer = transformer.Layer(norm, *dense[:4], ones, norm, *dense[4:], ones, GELUS["gelu"])
     return transformer.transform(x, [layer], x.shape[2] // 64, 1e-6, wanted or x.shape[1]).copy()
 
 
@@ -88,3 +92,29 @@ def test_zeros_stay_finite(precision):
     scale, linears = random_layer(64)
     zeros = [(0 * weight, 0 * bias) for weight, bias in linears]
     assert not on_kernels(0 * random(1, 3, 64), scale, zeros, precision).any()
+
+
+@pytest.mark.parametrize("width", [64, 200])
+def test_no_sum_overflows_on_inputs_that_follow_the_weights(precision, width):
+    """After the rotation, each weight and each input is as large as any, and of the same sign."""
+    signs = np.sign(random(8, -(-width // 64) * 64))
+    signs[0], signs[1], signs[2, 2:] = 1, -1, 0
+    weight = np.ascontiguousarray((signs.reshape(-1, 64) @ HADAMARD).reshape(8, -1)[:, :width])
+    x, y = np.zeros((2, 256, LANES), np.float32)
+    x[:width, :8] = weight.T
+    _linear(FORMS[precision](weight, np.zeros(8, np.float32)), x, width, x.copy(), y)
+    wanted = weight @ weight.T
+    assert abs(y[:8, :8] - wanted).max() < 0.02 * wanted.max()
+
+
+@numba.njit
+def _linear(weights, x, width, inputs, y):
+    for first in range(0, width, GROUP):
+        take(weights, (x, first * LANES), min(GROUP, width - first), (inputs, 0), first)
+    band(weights, (inputs, 0), 0, (y, 0))
+
+
+def test_even_attention_over_many_equal_values_does_not_overflow(precision):
+    scale, linears = random_layer(64)
+    linears[:3] = [(0 * weight, 1 + 0 * bias) for weight, bias in linears[:3]]
+    assert error(random(1, 1500, 64), (scale, linears), precision) < ERRORS[precision]

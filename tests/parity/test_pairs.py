@@ -7,9 +7,10 @@ pytest.importorskip("torch", reason='parity needs: pip install ".[parity]"')
 
 import torch
 
-from few_shot.checkpoints import load_model
+from few_shot.checkpoints import Card, load_model
 from few_shot.ops import fused
-from few_shot.parity.learners import check_pair
+from few_shot.parity.learners import check_model, check_pair
+from few_shot.parity.samples import seeded_model
 from tests.parity.make_files import FILES, NETWORKS, write_pair
 
 ONE_SHOT, SEVERAL_SHOTS = (1, 1), (2, 3)
@@ -64,3 +65,11 @@ def test_the_script_makes_the_committed_weights(name, tmp_path):
     first, *others = (load_model(path).learner.weights() for path in paths)
     for weights in others:
         np.testing.assert_equal(weights, first)
+
+
+def test_running_variances_near_zero_are_no_mismatch():
+    model = seeded_model(Card("maml", None))
+    weights = model.learner.weights()
+    model.learner.load_weights({k: x * 1e-6 if "_var" in k else x for k, x in weights.items()})
+    report = check_model(model)
+    assert all(row.passed for row in report.rows if row.dtype == "float64"), str(report)

@@ -1,24 +1,26 @@
-"""ResNet-9, ResNet-12 and ResNet-18 in PyTorch."""
+"""The ResNets in PyTorch."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
 
+from few_shot.backbones._residual import Convolution, ResNetForm
 from few_shot.checkpoints.card import Card
 
 
 def _unit(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    convolution = nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
 
 
 class Residual(nn.Module):
-    def __init__(self, inputs: int, outputs: int, depth: int, stride: int, slope: float) -> None:
+    def __init__(
+        self, inputs: int, body: Sequence[Convolution], shortcut: Convolution | None, slope: float
+    ) -> None:
         super().__init__()
-        rest = [_unit(outputs, outputs, 3) for _ in range(depth - 1)]
-        self.body = nn.ModuleList([_unit(inputs, outputs, 3, stride), *rest])
-        self.shortcut = nn.Identity() if inputs == outputs else _unit(inputs, outputs, 1, stride)
+        self.body = nn.ModuleList(_units(inputs, body))
+        self.shortcut = _unit(inputs, *shortcut) if shortcut else nn.Identity()
         self.activation = nn.LeakyReLU(slope) if slope else nn.ReLU()
 
     def forward(self, x: Tensor) -> Tensor:
@@ -26,6 +28,16 @@ class Residual(nn.Module):
         for unit in self.body[1:]:
             y = unit(self.activation(y))
         return self.activation(y + self.shortcut(x))
+
+
+def _plain(inputs: int, outputs: int, depth: int, slope: float) -> Residual:
+    shortcut = None if inputs == outputs else (outputs, 1, 1)
+    return Residual(inputs, [(outputs, 3, 1)] * depth, shortcut, slope)
+
+
+def _units(inputs: int, convolutions: Sequence[Convolution]) -> list[nn.Sequential]:
+    widths = [inputs, *(each[0] for each in convolutions)]
+    return [_unit(width, *each) for width, each in zip(widths, convolutions, strict=False)]
 
 
 class Averaged(nn.Sequential):
@@ -56,8 +68,8 @@ def resnet9(card: Card, widths: Sequence[int] = (32, 64, 192, 128)) -> tuple[nn.
     widening = _unit(second, third, 3).append(nn.ReLU())
     network = Flattened(
         nn.Sequential(*stem),
-        Residual(second, second, 2, 1, 0),
-        nn.Sequential(widening, nn.MaxPool2d(2), Residual(third, third, 2, 1, 0)),
+        _plain(second, second, 2, 0),
+        nn.Sequential(widening, nn.MaxPool2d(2), _plain(third, third, 2, 0)),
         nn.Sequential(_unit(third, last, 3), nn.MaxPool2d(2)),
     )
     return network, last * (card.images.size // 16) ** 2
@@ -66,16 +78,18 @@ def resnet9(card: Card, widths: Sequence[int] = (32, 64, 192, 128)) -> tuple[nn.
 def resnet12(card: Card) -> tuple[nn.Module, int]:
     widths = card.backbone.chosen.widths
     blocks = [
-        nn.Sequential(Residual(inputs, outputs, 3, 1, 0.1), nn.MaxPool2d(2))
+        nn.Sequential(_plain(inputs, outputs, 3, 0.1), nn.MaxPool2d(2))
         for inputs, outputs in pairwise([card.images.channels, *widths])
     ]
     return Averaged(*blocks), widths[-1]
 
 
-def resnet18(card: Card, widths: Sequence[int] = (64, 128, 256, 512)) -> tuple[nn.Module, int]:
-    stem = nn.Sequential(_unit(3, widths[0], 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
-    stages = [
-        nn.Sequential(Residual(inputs, outputs, 2, stride, 0), Residual(outputs, outputs, 2, 1, 0))
-        for inputs, outputs, stride in zip([widths[0], *widths], widths, (1, 2, 2, 2), strict=False)
-    ]
-    return Averaged(stem, *stages), widths[-1]
+def resnet(form: ResNetForm) -> tuple[nn.Module, int]:
+    stem = [unit.append(nn.ReLU()) for unit in _units(3, form.stem)]
+    stages, width = [nn.Sequential(*stem, nn.MaxPool2d(3, 2, 1))], form.stem[-1][0]
+    for blocks in form.stages:
+        stages.append(nn.Sequential())
+        for body, shortcut in blocks:
+            stages[-1].append(Residual(width, body, shortcut, 0))
+            width = body[-1][0]
+    return Averaged(*stages), width
