@@ -5,6 +5,7 @@ A model may have options, as in photos,precision=float32. Each meets the same ep
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,23 @@ from benchmarks.tables import percent, print_header, print_row, with_interval
 from few_shot.embed.encoder import Encoder
 from few_shot.predict.predictor import Predictor
 
-MODELS = ("resnet18", "dinov2-small", "photos,names=False", "photos")
+MODELS = (
+    "resnet18",
+    "dinov2-small",
+    "photos,names=False",
+    "photos",
+    "photos-v2,names=False",
+    "photos-v2",
+)
 _BINS = 15
+# Model-translated, in the order of the classes.
+CHINESE = {
+    "textures": "条带状纹理 斑块状纹理 编织辫状纹理 气泡纹理 凹凸不平的纹理 "
+    "棋盘格纹理 蜘蛛网 裂纹 交叉线纹理 晶体",
+    "birds": "沟嘴犀鹃 蓝头黑鹂 红翅黑鹂 锈色黑鹂 黄头黑鹂 刺歌雀 靛蓝彩鹀 白腹蓝彩鹀 "
+    "丽彩鹀 灰嘲鸫 黄胸大鹛莺 棕胁唧鹀 加州鸬鹚 铜色牛鹂 美洲旋木雀 "
+    "短嘴鸦 鱼鸦 黑嘴美洲鹃 黄嘴美洲鹃 灰头岭雀",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,10 +48,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sets_flag(parser)
     parser.add_argument("--episodes", type=int, default=20)
     parser.add_argument("--names", action="store_true", help="the last model, under other names")
+    parser.add_argument("--chinese", action="store_true", help="the last model, in Chinese")
 
 
 def run(given: argparse.Namespace) -> None:
     sets = {name: photos_of(name, given.data) for name in given.sets}
+    if given.chinese:
+        return _print_chinese(encoder_of(given.models[-1]), given.data, given.episodes)
     if given.names:
         return _print_names(encoder_of(given.models[-1]), sets, given.episodes)
     by_model = [
@@ -71,6 +90,17 @@ def scored(
         gaps = np.bincount(bins, np.ravel(confidence) - np.ravel(right))
         results.append((np.mean(right, 1), abs(gaps).sum() / len(bins)))
     return results
+
+
+def _print_chinese(encoder: Encoder, data: Path, episodes: int) -> None:
+    print_header("Set", "Names", "1 shot", "5 shots")
+    for name, translated in CHINESE.items():
+        photos = photos_of(name, data)
+        numbers = [*range(len(photos.classes))]
+        kinds = {"None": numbers, "Chinese": translated.split(), "English": photos.classes}
+        for kind, names in kinds.items():
+            shares = (each for each, _ in scored(encoder, photos, names, episodes))
+            print_row(title_of(name), kind, *map(with_interval, shares))
 
 
 def _print_names(encoder: Encoder, sets: dict[str, Photos], episodes: int) -> None:

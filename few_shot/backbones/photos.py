@@ -23,6 +23,7 @@ PUBLISHED = Published(
         "spiece.model": "1e5036bed065526c3c212dfbe288752391797c4bb1a284aa18c9a0b23fcaf8ec",
     },
     {"model_type": "siglip"},
+    heads={"ridge": {}},
     precision="int8",
     telltale="vision_model.head.probe",
 )

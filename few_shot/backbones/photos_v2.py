@@ -15,6 +15,7 @@ _PUBLISHED = Published(
         "tokenizer.model": "61a7b147390c64585d6c3543dd6fc636906c9af3865a5548f27f31aee1d4c8e2",
     },
     PUBLISHED.config,
+    PUBLISHED.heads,
     precision="int8",
 )
 

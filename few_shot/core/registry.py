@@ -34,7 +34,8 @@ class Published(NamedTuple):
     source: str = ""  # hf:OWNER/NAME@REVISION or a path; or none, if its function loads them
     hashes: Mapping[str, str] = {}  # the SHA-256 of each file, and of each tower of the weights
     config: Mapping[str, Any] | None = None  # names its family; without one, the names are ours
-    heads: Mapping[str, Mapping[str, Any]] = {"ridge": {}}  # by method; the default is first
+    # Each method's options, the default method first. This temperature suits most backbones.
+    heads: Mapping[str, Mapping[str, Any]] = {"ridge": {"temperature": 1.35}}
     precision: str = "float32"  # of the MODEL of that name
     telltale: str = ""  # a weight by which a file with no config is taken for this backbone's
 

@@ -26,7 +26,7 @@ class Memory(NamedTuple):
     scales: np.ndarray  # [heads, 2, tokens], of the keys and of the values
     depth: int  # of a head
     images: int
-    count: int  # of an image's tokens
+    length: int  # an image's tokens
     stride: int  # from an image's first token to the next one's, which is even
 
 
@@ -41,7 +41,7 @@ def new_memory(heads: int, depth: int, images: int, count: int) -> Memory:
 
 def room_for(memory: Memory) -> int:
     """How many vectors `attend` needs."""
-    return memory.count + 2 * memory.depth + _KEYS + 4 * ROWS
+    return memory.length + 2 * memory.depth + _KEYS + 4 * ROWS
 
 
 @routine
@@ -68,7 +68,7 @@ def _attend_float32(
     (_, tokens, line), depth, count, array = (
         memory.values.shape,
         memory.depth,
-        memory.count,
+        memory.length,
         room[0],
     )
     scores, own, first = room[1] + line * LANES, (queries[0], queries[1], LANES), start
@@ -102,7 +102,7 @@ def _attend_int16(
     (_, tokens, line), depth, count, array = (
         memory.values.shape,
         memory.depth,
-        memory.count,
+        memory.length,
         room[0],
     )
     words, scales = room[1] + line * LANES, 2 * head * memory.scales.shape[2] + start

@@ -21,7 +21,12 @@ from few_shot.parity.report import Report, Stage, Trace, measure
 from few_shot.parity.samples import seeded_sample
 from few_shot.parity.tracing import as_array
 
-TEXTS = ("a photo of a cat.", "a photo of scratched steel, 2 mm thick.", "a photo of crème brûlée.")
+TEXTS = (
+    "a photo of a cat.",
+    "a photo of scratched steel, 2 mm thick.",
+    "crème brûlée",
+    "一张猫的照片。",
+)
 
 
 def has_publisher(model: Model) -> bool:

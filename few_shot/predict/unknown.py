@@ -25,7 +25,8 @@ _LEAST_SPREAD = 0.15  # Of the mean distance. A few scores may agree by chance.
 _FOREIGN_SHARE = 0.45
 # That is kept within these shares of the model's usual similarity within a class.
 _FOREIGN_BOUNDS, _FOREIGN_BOUNDS_OF_DRAWINGS = (0.33, 0.8), (0.15, 0.8)
-_FOREIGN_RATE = 0.004  # For a model that has no centre, the rate that stands for all that.
+# For a model that brings no centre: the bound, and a rate that may raise the threshold past it.
+_MOST_WITHOUT_CENTRE, _FOREIGN_RATE = 0.18, 0.004
 _STRAY_SHARE, _STRAY_DISTANCE = 0.5, 1.4  # Of its class's usual familiarity, and distance.
 _LONE_RATE, _LONE_ENOUGH = 4, 12
 _MOST_SCORED, _MOST_SCORED_A_CLASS = 1500, 64
@@ -111,10 +112,11 @@ def _sample(gallery: "Gallery") -> "list[Example]":
 def _foreign_threshold(gallery: "Gallery") -> float:
     scores, scale = _scores(gallery), gallery.scale
     values = scores.values[~scores.is_stray]
+    own = _FOREIGN_SHARE * float(np.median(values)) if len(values) else 0.0
     if not (len(scale.centre) and scale.levels):
-        return low_quantile(values, _FOREIGN_RATE) if len(values) > 1 else 0
+        rare = low_quantile(values, _FOREIGN_RATE) if len(values) > 1 else 0.0
+        return max(rare, min(own, _MOST_WITHOUT_CENTRE))
     bounds = _FOREIGN_BOUNDS_OF_DRAWINGS if len(scale.background) else _FOREIGN_BOUNDS
-    own = _FOREIGN_SHARE * np.median(values) if len(values) else 0
     return float(np.clip(own, *np.multiply(bounds, scale.level(0.5))))
 
 
@@ -125,11 +127,10 @@ def _threshold_at(gallery: "Gallery", rate: float) -> float:
             f"{gallery.without_examples[0]!r} has none. Give it some, or use --reject."
         )
     scores, scale = _scores(gallery), gallery.scale
-    if scores.is_lone.all() and not scale.levels:
+    if len(scores.values) < 2 and not scale.levels:
         raise FewShotError(
-            "With one example a class, --unknown needs a threshold that the model brings, and "
-            "this one has none. Add a second, different example to the classes, or use a "
-            "published model or one that `few-shot train` has finished."
+            "With a single example, --unknown needs a threshold that the model brings, and this "
+            "one has none. Add a second, different example, or use a published model."
         )
     values, is_lone = scores.values[~scores.is_stray], scores.is_lone[~scores.is_stray]
     # A lone example's score is to another class. A known image falls below that far more rarely.

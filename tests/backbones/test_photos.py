@@ -82,16 +82,19 @@ def test_both_towers_come_from_a_folder_that_is_the_model(small, tmp_path):
         load_model(folder).learner.embed_names(["cat", "dog"])
 
 
-@pytest.mark.slow
-def test_chinese_names_alone_tell_colours(tmp_path):
-    try:
-        pretrained_file("photos-v2", "text_model")
-    except FewShotError as error:
-        pytest.skip(str(error))
-    classifier = Classifier("photos-v2").add_class("红色").add_class("绿色").add_class("蓝色")
-    images = [Image.new("RGB", (9, 9), colour) for colour in COLOURS.values()]
-    images = [np.array(x) + np.eye(9, dtype="u1")[..., None] * 20 for x in images]
-    assert classifier.predict(images).tolist() == ["红色", "绿色", "蓝色"]
+@pytest.mark.parametrize(
+    ("any_script", "prompts"),
+    [
+        (True, ["a photo of cat.", "a photo of кот.", "一张划痕的照片。", "一张猫的照片。"]),
+        (False, ["a photo of cat."]),
+    ],
+)
+def test_a_model_is_given_the_scripts_that_it_reads(small, any_script, prompts):
+    learner, texts = load_model("photos").learner, []
+    learner.encoder.reads_any_script = any_script
+    learner.encoder.embed_texts = lambda new: texts.extend(new) or np.ones((len(new), 64), "f")
+    learner.embed_names(["cat", "猫", "01_划痕", "类别1", "新建文件夹 (2)", "Кот", "7"])
+    assert texts == prompts
 
 
 def test_a_description_is_read_in_place_of_a_label(read, tmp_path):

@@ -93,6 +93,8 @@ def test_the_pooled_output_is_that_of_the_checkpoint(name):
     with paddle.no_grad():
         ours, theirs = (each.learner.embed(noise(1, 3, 224, 224)).numpy() for each in models)
     np.testing.assert_allclose(ours[:, :768], theirs, atol=1e-5)
+    ours, theirs = (each.learner.encoder.embed_texts(["一张猫的照片。"]) for each in models)
+    np.testing.assert_equal(ours, theirs)
     assert models[0].card.images.filter == models[1].card.images.filter
 
 
