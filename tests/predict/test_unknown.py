@@ -93,7 +93,7 @@ def test_every_published_model_brings_a_threshold():
 def test_a_trained_model_brings_one_and_an_untrained_one_says_so(model_file, tmp_path):
     examples = drawings(KNOWN, [0]), KNOWN
     with pytest.raises(FewShotError, match="this one has none"):
-        Classifier(model_file, unknown=True).fit(*examples)
+        Classifier(model_file, unknown=True).fit(examples[0][:1], KNOWN[:1])
     small = {"width": 4, "epochs": 1, "episodes_per_epoch": 1, "k_train": 3, "report": False}
     train(out=tmp_path, dataset="glyphs", val_episodes=2, test_episodes=2, **small)
     classifier = Classifier(tmp_path, unknown=True).fit(*examples)
