@@ -11,6 +11,7 @@ from few_shot.settings import data_path
 BENCHMARKS = {
     "photos": "the pretrained models' accuracy on sets of photos",
     "unknown": 'what the answer "unknown" loses and catches',
+    "defects": "inspection of parts, beside AnomalyDINO in PyTorch",
     "gallery": "the cost of edits and queries with up to 100,000 examples",
     "published": "the scores of the models that come with the package",
     "speed": "our time against PyTorch's and the inference runtimes'",

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -122,6 +122,13 @@ def require_writable(target: str | os.PathLike[str]) -> None:
     folder = next(each for each in Path(target).absolute().parents if each.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise FewShotError(f"Cannot write {target}, as {folder} is not a writable folder.")
+
+
+def require_apart(target: Path, flag: str, inputs: Iterable[str | None]) -> None:
+    """Images that are written into a folder of inputs would be inputs the next time."""
+    for folder in filter(None, inputs):
+        if Path(folder).is_dir() and target.resolve().is_relative_to(Path(folder).resolve()):
+            raise FewShotError(f"{flag} {target} lies within {folder}. Give a folder outside it.")
 
 
 def write_atomically(target: str | os.PathLike[str], content: bytes) -> None:

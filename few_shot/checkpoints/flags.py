@@ -29,7 +29,13 @@ def add_model_arguments(parser: Parser, optional: bool = False) -> None:
         "--precision",
         choices=PRECISIONS,
         help="of a transformer's products, on a CPU that has it (default: the model's own, which "
-        "is int8 for photos and float32 for the others)",
+        "is int8 for photos and defects, and float32 for the others)",
+    )
+    parser.add_argument(
+        "--resolution",
+        metavar="N",
+        type=int,
+        help="for defects: look at about N × N pixels of each image (default: 448)",
     )
     parser.add_argument(
         "--no-names",
@@ -41,7 +47,8 @@ def add_model_arguments(parser: Parser, optional: bool = False) -> None:
 def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `load_model` that the flags give."""
     options = arguments.own | ({"names": False} if arguments.no_names else {})
-    return {name: vars(arguments)[name] for name in ("bit_depth", "tidy", "precision")} | options
+    names = "bit_depth", "tidy", "precision", "resolution"
+    return {name: vars(arguments)[name] for name in names} | options
 
 
 def model_from_arguments(arguments: argparse.Namespace, dtype: str | None = "float32") -> "Model":

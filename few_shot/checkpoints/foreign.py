@@ -40,6 +40,8 @@ _REFERENCE_VALUES = {
     "temperature": 1,
     "learn_scale": False,
     "views": 1,
+    "mirror": False,
+    "blend": 0,
     "neighbours": 0,
     "inductive": False,
     "learn_inner_lr": False,

@@ -24,6 +24,7 @@ from few_shot.checkpoints.sources import backbone_of, is_checkpoint
 from few_shot.core.registry import BACKBONES, METHODS, BackboneOptions
 from few_shot.core.weights import load_weights, stored_tensors
 from few_shot.errors import FewShotError
+from few_shot.images.preparing import MAX_RESOLUTION
 from few_shot.options import flag_name
 from few_shot.storage import read_tensors
 from few_shot.utils import set_training
@@ -31,6 +32,8 @@ from few_shot.utils import set_training
 log = logging.getLogger(__name__)
 
 ModelSource = Model | str | os.PathLike[str]
+
+_LEAST_RESOLUTION = 112
 
 
 def load_model(
@@ -41,6 +44,7 @@ def load_model(
     bit_depth: int | None = None,
     tidy: bool | None = None,
     precision: str | None = None,
+    resolution: int | None = None,
     **options: Any,
 ) -> Model:
     """Open a model file, a run folder, a `.pdparams` or `.pth` file or a published name.
@@ -49,6 +53,7 @@ def load_model(
     the model's backbone; for a file with no card, it says whose weights those are. `options`
     override those of the method, as in `inductive=True`. A `dtype` of None keeps the file's.
     `bit_depth` and `tidy` replace those of the card's `ImageSettings`, and `precision` its own.
+    `resolution` is for `defects`: it sees about resolution × resolution pixels.
     """
     if not isinstance(model, str | os.PathLike):
         raise FewShotError(not_a_model(model))
@@ -62,7 +67,18 @@ def load_model(
     else:
         loaded = _pretrained(backbone_of(str(model)), None, method, options, dtype)
     set_training(loaded.learner, False)
-    given = {"bit_depth": bit_depth, "tidy": tidy}
+    if loaded.inspects and (method or options):
+        flag = flag_name("method" if method else next(iter(options)))
+        raise FewShotError(f"`defects` has no head, and so no use for {flag}. Leave it out.")
+    if resolution is not None and not loaded.inspects:
+        raise FewShotError("--resolution is for the model `defects`. Leave it out.")
+    if resolution is not None and resolution not in range(_LEAST_RESOLUTION, MAX_RESOLUTION + 1):
+        raise FewShotError(
+            f"--resolution must be from {_LEAST_RESOLUTION} to {MAX_RESOLUTION}, not {resolution}."
+        )
+    patch = loaded.card.images.patch or 1
+    size = resolution and round(resolution / patch) * patch
+    given = {"bit_depth": bit_depth, "tidy": tidy, "size": size}
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     card = replace(loaded.card, images=replace(loaded.card.images, **changes))
     if precision is not None:

@@ -39,6 +39,11 @@ class Model(NamedTuple):
         kind = type(self.learner)
         return METHODS.part_of(kind) or Part(kind.__name__, kind, title=kind.__name__)
 
+    @property
+    def inspects(self) -> bool:
+        """Whether it looks for defects, patch by patch, in place of asking its head."""
+        return bool(self.card.images.patch)
+
 
 class ModelFile(NamedTuple):
     card: Card

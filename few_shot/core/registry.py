@@ -283,13 +283,18 @@ def register_twin(of: Any) -> Callable[[BuildT], BuildT]:
     return add
 
 
+class _FromForm(NamedTuple):
+    """Not a closure, so that a model can be pickled."""
+
+    form: Any
+
+    def __call__(self, channels: int, size: int, *_: object) -> Any:
+        return self.form.build(size)
+
+
 def configured(name: str, title: str, form: Any, published: Published, options: Any) -> Part:
     """A pretrained backbone that its `form` builds."""
-
-    def build(channels: int, size: int, *_: object) -> Any:
-        return form.build(size)
-
-    least = getattr(form, "patch", 32)
+    least, build = getattr(form, "patch", 32), _FromForm(form)
     return Part(name, build, options, title, None, least, form.activations(), published, form)
 
 

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from few_shot.datasets.files import IMAGE_SUFFIXES
 from few_shot.datasets.labelled import LabelledImages, read_labelled
 from few_shot.datasets.labels import Label, as_label
 from few_shot.datasets.queries import Images, each_image
+from few_shot.datasets.readers.tables import TABLE_SUFFIXES
 from few_shot.errors import FewShotError, some_of
 from few_shot.images.sources import ImageSource, from_tensor
 from few_shot.text import as_text
@@ -51,6 +53,21 @@ def pair_up(
             "each image, and a batch of arrays as [N,H,W], [N,H,W,C] or [N,C,H,W]."
         )
     return ExampleSources(sources, checked)
+
+
+def is_unlabelled(images: LabelledSource) -> bool:
+    """Whether it is one image, a folder with nothing but images, or images in memory."""
+    if not isinstance(images, str | os.PathLike):
+        return not isinstance(images, ExampleSources | LabelledImages)
+    if not (path := Path(images)).is_dir():
+        return path.suffix.lower() in IMAGE_SUFFIXES
+    files = [each for each in path.iterdir() if not each.name.startswith(".")]
+    has_labels = any(x.is_dir() or x.suffix.lower() in TABLE_SUFFIXES for x in files)
+    return not has_labels and any(each.suffix.lower() in IMAGE_SUFFIXES for each in files)
+
+
+def one_class(sources: Iterable[ImageSource], label: Label) -> ExampleSources:
+    return ExampleSources(found := [*sources], [label] * len(found))
 
 
 def find_support(support: str | os.PathLike[str], encoding: str | None = None) -> LabelledImages:

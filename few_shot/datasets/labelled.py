@@ -28,6 +28,8 @@ from few_shot.images.sources import DataFile
 
 log = logging.getLogger(__name__)
 
+MASKS = "ground_truth"  # beside train and test, as MVTec AD has them
+
 
 @dataclass(frozen=True)
 class LabelledImages:
@@ -151,6 +153,7 @@ def _from_listing(path: Path, listing: Listing, encoding: str | None) -> Labelle
         require_clear(path, listing, homes)
     kept = {image.path for images in pooled(parts.values()).values() for image in images}
     warn_passed_over(file.path for file in listing.files if file.path not in kept)
+    kept |= {mask.path for mask in listing.images((*top, MASKS))}
     strays = [image for image in listing.images() if image.path not in kept]
     return LabelledImages(path, parts, strays, followed, by_folder)
 

@@ -53,6 +53,13 @@ class Splits:
     class_split: ClassSplit = field(default_factory=dict, repr=False)
     files: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
 
+    def __post_init__(self) -> None:
+        if self.settings.patch:
+            raise FewShotError(
+                "`defects` compares parts with good ones, and has no episodes. Score it with "
+                "--support DIR --test DIR. To train or score its network, use dinov2-small."
+            )
+
     def part(self, name: str, rotate: bool = True) -> ClassSet:
         """Build the "train", "val" or "test" classes. `rotate` has no effect on photos."""
         if name not in PARTS:

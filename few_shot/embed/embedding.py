@@ -10,6 +10,7 @@ import safetensors.numpy
 
 from few_shot import __version__
 from few_shot.cache import Cache, key_of, most_bytes
+from few_shot.embed.surface import Surface
 
 
 class Embedding(NamedTuple):
@@ -22,6 +23,7 @@ class Embedding(NamedTuple):
     complaint: str | None = None  # why it does not suit the model, with %s for its name
     file_hash: str | None = None
     patches: np.ndarray | None = None
+    surface: Surface | None = None  # for a model that inspects
 
 
 class EmbeddingCache:
@@ -39,7 +41,8 @@ class EmbeddingCache:
         arrays = safetensors.numpy.load(stored)
         pixels, blank, size, unsuited = json.loads(arrays.pop("facts").tobytes())
         found, patches = arrays["features"], arrays.get("patches")
-        return Embedding(found, pixels, blank, tuple(size), unsuited, digest, patches)
+        surface = Surface.unpacked(arrays["surface"].tobytes()) if "surface" in arrays else None
+        return Embedding(found, pixels, blank, tuple(size), unsuited, digest, patches, surface)
 
     def keep(self, found: Iterable[Embedding]) -> None:
         if self._is_on and (files := [each for each in found if each.file_hash]):
@@ -61,4 +64,5 @@ def _packed(found: Embedding) -> bytes:
     facts = json.dumps([found.pixel_hash, found.blank, found.size, found.complaint]).encode()
     arrays = {"features": found.features, "facts": np.frombuffer(facts, np.uint8)}
     arrays |= {} if found.patches is None else {"patches": found.patches}
+    arrays |= {"surface": np.frombuffer(found.surface.packed(), np.uint8)} if found.surface else {}
     return safetensors.numpy.save({name: np.ascontiguousarray(x) for name, x in arrays.items()})

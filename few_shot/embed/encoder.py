@@ -27,6 +27,7 @@ from few_shot.core.weights import stored_tensors
 from few_shot.datasets.queries import Images, each_image, name_of, path_of, rereadable
 from few_shot.embed.ahead import ahead
 from few_shot.embed.embedding import Embedding, EmbeddingCache
+from few_shot.embed.surface import surface_of
 from few_shot.errors import FewShotError
 from few_shot.images.decoding import UnreadableError, decode_image
 from few_shot.images.likeness import complaint
@@ -150,24 +151,35 @@ class Encoder:
             return Embeddings([], np.empty((0, self.learner.encoder.num_features), np.float32))
         vectors = self.vectors(np.stack([each.features for each in found]))
         maps = [each.patches for each in found if each.patches is not None]
+        if len({each.shape for each in maps}) > 1:
+            raise FewShotError(
+                "These images have different shapes, and so have their grids of patches. Give "
+                "images of one shape at a time, or use dinov2-small."
+            )
         return Embeddings([*map(path_of, sources)], vectors, np.stack(maps) if maps else None)
 
-    def all(self, sources: Sequence[ImageSource], patches: bool = False) -> list[Embedding]:
+    def all(
+        self, sources: Sequence[ImageSource], patches: bool = False, turned: bool = False
+    ) -> list[Embedding]:
         """As `each`, with progress. It raises one error for all the images that cannot be read."""
-        results = list(progress(self.each(sources, patches), "Embedding", len(sources)))
+        results = list(progress(self.each(sources, patches, turned), "Embedding", len(sources)))
         if faults := [str(each) for each in results if isinstance(each, FewShotError)]:
             raise UnreadableError(*faults)
         return results
 
     def each(
-        self, sources: Iterable[ImageSource], patches: bool = False
+        self, sources: Iterable[ImageSource], patches: bool = False, turned: bool = False
     ) -> Iterator[Embedding | FewShotError]:
-        """For each source, its embedding or why it cannot be read. It holds one batch at a time."""
+        """For each source, its embedding or why it cannot be read. It holds one batch at a time.
+
+        `turned` asks a model that inspects for `Surface.turned`.
+        """
         require_dynamic_mode()
         used = arithmetic(self.model.card.precision)  # Here, since other threads have their own.
 
         def facts() -> object:
-            return self.signature, self.settings.bit_depth, code_hash(self.model), patches, used
+            asked = patches, turned
+            return self.signature, self.settings.bit_depth, code_hash(self.model), asked, used
 
         with closing(EmbeddingCache(self.cache and self.learner.takes_features, facts)) as memory:
             read = partial(self._read, memory)
@@ -177,7 +189,7 @@ class Encoder:
                 readings = (call() for call in ahead(read, sources))
             while batch := list(islice(readings, features.batch_size(self.settings.size))):
                 new = [each for each in batch if each.is_new]
-                for reading, found in zip(new, self._extract(new, patches), strict=True):
+                for reading, found in zip(new, self._extract(new, patches, turned), strict=True):
                     reading.result = reading.result._replace(**found)
                 memory.keep(reading.result for reading in new)
                 for reading in batch:
@@ -234,9 +246,18 @@ class Encoder:
         )
         return _Reading(source, found, is_new=True)
 
-    def _extract(self, new: list["_Reading"], patches: bool) -> list[dict[str, np.ndarray]]:
+    def _extract(self, new: list["_Reading"], patches: bool, turned: bool) -> list[dict[str, Any]]:
         images = [reading.result.features for reading in new]
         self.embedded += len(images)
+        if self.model.inspects:
+            return [
+                {
+                    "features": found,
+                    "surface": x,
+                    "patches": x.patches.astype("f") if patches else None,
+                }
+                for found, x in (surface_of(self.model, image, turned) for image in images)
+            ]
         if not (images and patches):
             return [
                 {"features": x} for x in (features.extract(self.learner, images) if new else ())

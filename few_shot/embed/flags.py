@@ -27,6 +27,7 @@ def spare_kernels(model: "Model", images: int) -> None:
     from few_shot.ops.choice import do_without_kernels
 
     card = model.card
-    work = images * getattr(card.options, "views", 1) * card.backbone.activations(card.images.size)
+    passes = getattr(card.options, "views", 1) * (1 + getattr(card.options, "mirror", False))
+    work = images * passes * card.backbone.activations(card.images.size)
     if 0 < work <= SMALL_JOB and card.precision == "float32":
         do_without_kernels()

@@ -104,7 +104,8 @@ def _score_classifier(arguments: argparse.Namespace) -> int:
     examples = examples_from_arguments(arguments, needed=True)
 
     from few_shot.eval.labelled import check_classifier
-    from few_shot.predict.scores import describe
+    from few_shot.predict import scores
+    from few_shot.predict.defects import scores as inspection
 
     with Runtime.pick(vars(arguments)).applied():
         score = check_classifier(
@@ -113,6 +114,7 @@ def _score_classifier(arguments: argparse.Namespace) -> int:
             arguments.report,
             arguments.exact,
         )
+    describe = scores.describe if "ways" in score else inspection.describe
     print(json.dumps(score) if arguments.json else describe(score))
     return 1 if score.get("errors") else 0
 

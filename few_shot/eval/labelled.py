@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,11 @@ from few_shot.eval.outputs import report_file
 from few_shot.gallery.gallery import Gallery
 from few_shot.predict import heads, holdout
 from few_shot.predict.classifier import Classifier, as_classifier
+from few_shot.predict.defects import scores as inspection
+from few_shot.predict.defects.inspector import Inspector
 from few_shot.predict.predictor import Predictor
 from few_shot.predict.scores import TEST, Case, judged, precision_and_recall, tally
+from few_shot.report import inspection_page
 
 log = logging.getLogger(__name__)
 
@@ -58,12 +62,31 @@ def check_classifier(
     with nullcontext() if report is None else report_file(report) as partial:
         classifier = load()
         gallery, queries = classifier.gallery_, None
-        if test:
-            score, cases, queries = _score_test(classifier.predictor(), test)
+        predictor = classifier.predictor() if test or classifier.model.inspects else None
+        if isinstance(predictor, Inspector):
+            return _inspect(predictor, test, partial)
+        if test and predictor:
+            score, cases, queries = _score_test(predictor, test)
         else:
             score, cases = holdout.score_left_out(gallery, exact, verbose=True)
         if partial:
             partial.write_bytes(_page(gallery, score, cases, test, queries, exact))
+    return score
+
+
+def _inspect(
+    inspector: Inspector, test: ExampleSources | None, report: Path | None
+) -> dict[str, Any]:
+    if not test:
+        if report:
+            raise FewShotError("The report of an inspection needs test images. Give --test DIR.")
+        return inspection.of_examples(inspector)
+    found = inspection.inspected(inspector, test)
+    for each in found.errors:
+        log.error("%s", each["error"])
+    score = inspection.tally(inspector, found)
+    if report:
+        report.write_bytes(inspection_page.render_page(inspector, score, found.cases))
     return score
 
 

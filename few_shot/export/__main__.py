@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         choices=SIGNATURES,
         help="encoder turns images into features; classifier (the default with examples) turns "
         "them into probabilities of those classes; episode (the default otherwise) takes "
-        "labelled examples as inputs too",
+        "labelled examples as inputs too; inspection, for defects, gives anomalies and maps",
     )
     parser.add_argument(
         "--int8",
@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    uses_examples = (None, "classifier", "encoder") if arguments.int8 else (None, "classifier")
+    uses_examples = None, "classifier", "inspection", *["encoder"] * arguments.int8
     if arguments.support is not None and arguments.graph not in uses_examples:
         raise FewShotError(
             f"An {arguments.graph} graph holds no examples. Leave --support out, "
@@ -92,10 +92,14 @@ def _summary(result: dict[str, Any]) -> str:
             f"output by more than {int8['max_difference']:.1e}. "
             f"The file is {int8['size_ratio']:.0%} of the size."
         )
+    if card["graph"] == "inspection":
+        lines.append(
+            f"A part is a defect above an anomaly of {card['threshold']:.4g}, as the card says."
+        )
     lines += [
         f'The answer is "unknown" below a {what} of {card[key]:.4g}: the card says so, as "{key}".'
         for key, what in (("threshold", "familiarity"), ("reject", "probability"))
-        if key in card
+        if key in card and card["graph"] == "classifier"
     ]
     return "\n".join(for_terminal(line, sys.stdout.encoding or "utf-8") for line in lines)
 

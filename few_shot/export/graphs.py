@@ -1,8 +1,11 @@
 """Each graph as a function of tensors, with the inputs on which to check it, and its card."""
 
+import io
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import reduce
+from statistics import mode
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -12,15 +15,19 @@ import paddle.nn.functional as F
 from paddle import Tensor
 
 from few_shot.checkpoints import Card, Model
-from few_shot.core.features import as_vectors
+from few_shot.core.features import as_vectors, unit
 from few_shot.core.learner import Learner, State
 from few_shot.embed.encoder import BLANK_RANGE
+from few_shot.embed.surface import contrast_of, patches_of
 from few_shot.errors import FewShotError
 from few_shot.export.probes import Feed, batches, episodes, invented_images, likenesses
 from few_shot.export.targets import SIGNATURES, Signature
 from few_shot.gallery.similarity import SimilarityScale, directions, for_views
+from few_shot.images.preparing import prepare_image
 from few_shot.predict import heads
 from few_shot.predict.classifier import Classifier
+from few_shot.predict.defects.finding import WORST
+from few_shot.predict.defects.inspector import Inspector
 from few_shot.predict.predictor import Predictor, background_of, familiarity, leaning
 
 log = logging.getLogger(__name__)
@@ -47,9 +54,8 @@ class Graph(NamedTuple):
     def signature(self) -> Signature:
         """Programs may count a graph's outputs, so `familiarity` is there only if it has a use."""
         inputs, outputs = SIGNATURES[self.name]
-        return Signature(
-            inputs, outputs | ({"familiarity": "N"} if "threshold" in self.rules else {})
-        )
+        has_use = self.name == "classifier" and "threshold" in self.rules
+        return Signature(inputs, outputs | ({"familiarity": "N"} if has_use else {}))
 
     def shape(self, axes: str) -> list[int | str]:
         """A number for each fixed axis, and its letter for each free one."""
@@ -64,7 +70,13 @@ class Graph(NamedTuple):
 def build_graph(classifier: Classifier, name: str | None) -> Graph:
     """`name` defaults to the graph that uses the classifier's examples, if it has any."""
     (learner, card), is_fitted = classifier.encoder.model, hasattr(classifier, "gallery_")
-    name = name or ("classifier" if is_fitted else "episode")
+    inspects = classifier.model.inspects
+    name = name or ("inspection" if inspects else "classifier" if is_fitted else "episode")
+    if inspects != (name == "inspection") or (inspects and not is_fitted):
+        raise FewShotError(
+            "The inspection graph is that of `defects`, which has no other. Give it good parts "
+            "as --support DIR, and leave --graph out."
+        )
     if name not in SIGNATURES:
         raise FewShotError(f"--graph must be one of {', '.join(SIGNATURES)}, not {name!r}.")
     if classifier.transductive:
@@ -83,7 +95,9 @@ def build_graph(classifier: Classifier, name: str | None) -> Graph:
             "A classifier graph needs examples of its classes. Give --support DIR (in Python, a "
             "fitted Classifier), or use --graph encoder."
         )
-    return _classifier(classifier.predictor(), sizes)
+    if isinstance(predictor := classifier.predictor(), Inspector):
+        return _inspection(predictor)
+    return _classifier(predictor, sizes)
 
 
 def _encoder(learner: Learner, card: Card, sizes: dict[str, int]) -> Graph:
@@ -144,6 +158,33 @@ def _classifier(predictor: Predictor, sizes: dict[str, int]) -> Graph:
     return Graph("classifier", learner, outputs, given, sizes, feeds, [*gallery.labels], rules)
 
 
+def _inspection(inspector: Inspector) -> Graph:
+    """For frames of the shape that most good images have."""
+    gallery, bank, model = inspector.gallery, inspector.bank, inspector.gallery.encoder.model
+    settings, good = model.card.images, gallery.of_class(inspector.good)
+    width, height = mode(settings.frame_for(*each.size) for each in good if each.size)
+    rows, columns = (side // (settings.patch or 1) for side in (height, width))
+
+    def outputs(given: State, images: Tensor) -> list[Tensor]:
+        patches = unit(patches_of(model, images)[1]).reshape([0, rows * columns, -1])
+        parts = (paddle.matmul(patches, x, transpose_y=True).max(2) for x in given.values())
+        found = (1 - reduce(paddle.maximum, parts)).clip(min=0).reshape([0, rows, columns])
+        found = bank.ground.weighed(found, contrast_of(model, images)) if bank.ground else found
+        if not gallery.knows_blanks:
+            found = 1 + (found - 1) * _has_content(images)[:, None, None]
+        worst = found.reshape([0, rows * columns]).topk(min(WORST, rows * columns), 1)[0]
+        return [worst.mean(1), found]
+
+    parts = np.array_split(unit(bank.patches.astype(np.float32)), len(bank.patches) // 2048 + 1)
+    given = {str(place): paddle.to_tensor(x) for place, x in enumerate(parts)}  # To bound memory.
+    frame = replace(settings, size=height, width=width, patch=None)
+    images = np.stack([prepare_image(io.BytesIO(x.thumbnail), frame) for x in good[:2]])
+    feeds = [{"images": images[:1]}, {"images": np.stack([images[-1], images[0] * 0])}]
+    sizes = {"C": settings.channels, "H": height, "W": width, "h": rows, "w": columns}
+    classes, rules = [inspector.good, inspector.defect], {"threshold": inspector.threshold}
+    return Graph("inspection", model.learner, outputs, given, sizes, feeds, classes, rules)
+
+
 def _has_content(images: Tensor) -> Tensor:
     """[N]: 0 for an image of one colour, and else 1."""
     return ((images.max([2, 3]) - images.min([2, 3])).max(1) >= BLANK_RANGE).astype(images.dtype)
@@ -192,6 +233,8 @@ def _features_of(learner: Learner, images: Tensor) -> Tensor:
 def describe(graph: Graph, model: Model, invert: bool) -> dict[str, Any]:
     card = model.card
     images, (inputs, outputs) = card.images, graph.signature
+    if images.patch:
+        images = replace(images, size=graph.sizes["H"], width=graph.sizes["W"], patch=None)
     return {
         "format": FORMAT_VERSION,
         "graph": graph.name,

@@ -1,18 +1,18 @@
 """Whether a graph in int8 still answers its examples as the one in float32 does."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from few_shot.embed.encoder import Encoder
 from few_shot.errors import FewShotError, some_of
 from few_shot.export import onnx_format
 from few_shot.export.graphs import Graph
-from few_shot.gallery.example import Example
 from few_shot.gallery.gallery import Gallery
 from few_shot.gallery.learning import source_of
+from few_shot.images.preparing import prepare_image
 from few_shot.predict import heads
 from few_shot.predict.unknown import Rule
 
@@ -42,7 +42,10 @@ def to_int8(file: Path, graph: Graph, gallery: Gallery) -> dict[str, Any]:
     from few_shot.export.int8 import quantise
 
     examples = gallery.examples[:: -(-len(gallery.examples) // _MOST_EXAMPLES)]
-    images = [_image_of(example, gallery.encoder) for example in examples]
+    frame = replace(
+        gallery.encoder.settings, size=graph.sizes["H"], width=graph.sizes["W"], patch=None
+    )
+    images = [prepare_image(source_of(x), frame, gallery.encoder.invert) for x in examples]
     size, before = file.stat().st_size, list(_answers(file, graph, gallery, images))
     quantise(file, gallery.encoder.learner.encoder, images)
     changed, moves = [], []
@@ -65,11 +68,6 @@ def to_int8(file: Path, graph: Graph, gallery: Gallery) -> dict[str, Any]:
     }
 
 
-def _image_of(example: Example, encoder: Encoder) -> np.ndarray:
-    """From its file, if that still holds it, and otherwise from its thumbnail."""
-    return encoder.prepare(source_of(example))
-
-
 def _answers(
     file: Path, graph: Graph, gallery: Gallery, images: list[np.ndarray]
 ) -> Iterator[tuple[int | None, np.ndarray]]:
@@ -78,6 +76,9 @@ def _answers(
     each = len(graph.signature.outputs)
     for start in range(0, len(outputs), each):
         first, *familiarity = outputs[start : start + each]
+        if graph.name == "inspection":
+            yield int(first[0] > graph.rules["threshold"]), first
+            continue
         (shares,) = heads.probabilities(gallery, first) if graph.name == "encoder" else first
         is_unknown = Rule(**graph.rules).rejects(shares, *(score for (score,) in familiarity))
         yield None if is_unknown else int(shares.argmax()), np.concatenate([shares, *familiarity])

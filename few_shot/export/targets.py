@@ -20,6 +20,7 @@ class Signature(NamedTuple):
 SIGNATURES = {
     "encoder": Signature({"images": "NCHW"}, {"features": "NF"}),
     "classifier": Signature({"images": "NCHW"}, {"probabilities": "NK"}),
+    "inspection": Signature({"images": "NCHW"}, {"anomaly": "N", "map": "Nhw"}),
     "episode": Signature(
         {"support": "SCHW", "support_labels": "SK", "query": "QCHW"}, {"probabilities": "QK"}
     ),

@@ -147,7 +147,9 @@ def _edited(gallery: "Gallery", arguments: argparse.Namespace) -> "Gallery":
 
 
 def _describe(classifier: "Classifier", out: Path, embedded: int) -> dict[str, Any]:
-    counts = classifier.gallery_.counts
+    from few_shot.predict.defects.inspector import Inspector
+
+    counts, predictor = classifier.gallery_.counts, classifier.predictor()
     return {
         "file": str(out),
         "method": classifier.model.method.name,
@@ -158,7 +160,7 @@ def _describe(classifier: "Classifier", out: Path, embedded: int) -> dict[str, A
         "strays": [example.name for example in strays_of(classifier.gallery_)],
         "unknown_rate": classifier.unknown_rate if classifier.unknown else None,
         "reject": classifier.reject,
-    }
+    } | ({"good": predictor.good} if isinstance(predictor, Inspector) else {})
 
 
 def _summary(result: dict[str, Any]) -> str:
@@ -168,7 +170,9 @@ def _summary(result: dict[str, Any]) -> str:
         "had to be embedded.",
         f"{len(counts)} class(es): {with_counts(counts, 20)}",
     ]
-    if result["threshold"] is not None:
+    if "good" in result:
+        lines.append(f"A part is a defect above an anomaly of {result['threshold']:.4f}.")
+    elif result["threshold"] is not None:
         rate = result["unknown_rate"]
         what = (
             f"about {100 * rate:g}% of known images are" if rate else "plainly foreign images are"

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from few_shot.datasets.labels import Label
+from few_shot.embed.surface import Surface
 
 
 def new_id() -> str:
@@ -40,6 +41,8 @@ class Example:
     # The label that a fit gave it; "" if that is not known, and None if an edit brought it.
     origin: Label | None = field(default=None, repr=False)
     in_pile: bool = field(default=False, repr=False)  # whether it came to be labelled
+    size: tuple[int, int] | None = field(default=None, repr=False)  # its width and height
+    surface: Surface | None = field(default=None, repr=False)  # for a model that inspects
 
     @cached_property
     def order(self) -> tuple[Any, ...]:

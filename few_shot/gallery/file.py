@@ -14,6 +14,7 @@ import numpy as np
 from few_shot.checkpoints import container, packing
 from few_shot.checkpoints.container import Store
 from few_shot.embed.encoder import Encoder
+from few_shot.embed.surface import Surface
 from few_shot.errors import FewShotError, some_of
 from few_shot.gallery.changes import Changes, changes_between, entry_of, replayed
 from few_shot.gallery.example import Example, ExampleClass, new_id, removal_of
@@ -109,7 +110,9 @@ def _write(store: Store, gallery: Gallery, changes: Changes) -> None:
 
     def feature_row(example: Example) -> tuple[str, Any, bytes]:
         form, data = packed(example.features)
-        return example.id, form, data + example.thumbnail
+        surface = example.surface.packed() if example.surface else b""
+        form |= {"size": example.size, "surface": len(surface)}
+        return example.id, form, data + surface + example.thumbnail
 
     for table in "examples", "features", "originals":
         store.delete(table, changes.removed)
@@ -149,7 +152,10 @@ def _read(store: Store, path: Path, known: Saved | None) -> Saved:
 
     def example(key: str, form: Any, data: bytes) -> Example:
         found = unpacked(form, data)
-        return Example(thumbnail=data[found.nbytes :], features=found, id=key, **entries[key])
+        end, size = found.nbytes + form.get("surface", 0), form.get("size")
+        surface = Surface.unpacked(data[found.nbytes : end]) if end > found.nbytes else None
+        own: dict[str, Any] = {"features": found, "size": size and tuple(size), "surface": surface}
+        return Example(thumbnail=data[end:], id=key, **own, **entries[key])
 
     rows = (example(*row) for row in store.rows("features", new))
     while batch := [*islice(rows, _EXAMPLES_AT_ONCE)]:  # So that they are never in memory twice.
@@ -162,7 +168,7 @@ def _read(store: Store, path: Path, known: Saved | None) -> Saved:
 
 
 def _fields(example: Example) -> dict[str, Any]:
-    return {name: x for name, x in vars(example).items() if name != "features"}
+    return {name: x for name, x in vars(example).items() if name not in ("features", "surface")}
 
 
 def _empty(store: Store, path: Path, own: Mapping[str, Any]) -> Gallery:

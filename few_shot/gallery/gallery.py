@@ -176,8 +176,10 @@ class Gallery:
         """For more examples with those labels. It needs none of their images."""
         learner, classes = self.encoder.learner, {*self.labels, *labels} - {None}
         sorted_labels([*islice(self.classes, 1), *(x for x in labels if x is not None)])
-        shape = learner.feature_shape if learner.takes_features else self.encoder.settings.shape
-        most = _MOST_FEATURE_BYTES // (4 * math.prod(shape))
+        settings = self.encoder.settings
+        shape = learner.feature_shape if learner.takes_features else settings.shape
+        patches = (settings.size // settings.patch) ** 2 if settings.patch else 0  # in int8
+        most = _MOST_FEATURE_BYTES // ((4 + patches) * math.prod(shape))
         if (total := len(self.rows) + len(self.unlabelled) + len(labels)) > most:
             raise FewShotError(
                 f"{total:,} images are too many. With this model a classifier holds {most:,}."

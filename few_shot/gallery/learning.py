@@ -2,10 +2,11 @@
 
 import io
 import logging
-from collections import defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from few_shot.datasets.examples import ExampleSources
@@ -19,6 +20,8 @@ from few_shot.images.decoding import bit_depth_of, read_each
 from few_shot.images.sources import ImageSource
 
 log = logging.getLogger(__name__)
+
+_MOST_TURNED = 8
 
 
 def new_examples(
@@ -44,29 +47,36 @@ def new_examples(
         return (by_file and by_file.get(file_hash_of(source) or "")) or encoder.picture(source)
 
     seen = list(read_each(progress(sources, "Opening"), look_at))
-    fresh = deque(
-        encoder.all([x for x, old in zip(sources, seen, strict=True) if type(old) is bytes])
-    )
+    turns = _to_turn(gallery, labels)
+    fresh: dict[int, Any] = {}
+    for turned in {*turns}:
+        places = [at for at, x in enumerate(seen) if type(x) is bytes and turns[at] == turned]
+        fresh |= dict(
+            zip(places, encoder.all([sources[x] for x in places], turned=turned), strict=True)
+        )
     examples = []
     for index, (source, old) in enumerate(zip(sources, seen, strict=True)):
-        found, picture = (fresh.popleft(), old) if type(old) is bytes else (old, old.thumbnail)
-        name, facts = names[index] if names else name_of(source), (found.file_hash, found.blank)
-        examples.append(
-            Example(
-                name,
-                labels[index],
-                path_of(source),
-                picture,
-                found.features,
-                found.pixel_hash,
-                *facts,
-            )
-        )
+        found, picture = (fresh.pop(index), old) if index in fresh else (old, old.thumbnail)
+        name, surface = names[index] if names else name_of(source), found.surface
+        own = {
+            x: getattr(found, x) for x in ("features", "pixel_hash", "file_hash", "blank", "size")
+        }
+        own["surface"] = surface and surface.for_keeping()
+        examples.append(Example(name, labels[index], path_of(source), picture, **own))
     if encoder.settings.tidy and (
         blank := [x.name for x in examples if x.blank and x.label is not None]
     ):
         log.warning("No drawing was found in %s, so blank pages get that class.", some_of(blank, 5))
     return gallery, examples
+
+
+def _to_turn(gallery: Gallery, labels: Sequence[Label | None]) -> list[bool]:
+    """Turning takes four passes, so only each class's first examples are turned."""
+    if not gallery.encoder.model.inspects:
+        return [False] * len(labels)
+    had = Counter(x.label for x in gallery.rows if x.surface and len(x.surface.turned))
+    counts = {label: count(had[label]) for label in labels}
+    return [label is not None and next(counts[label]) < _MOST_TURNED for label in labels]
 
 
 def with_named(gallery: Gallery, labels: Iterable[Label]) -> Gallery:

@@ -13,7 +13,7 @@ from few_shot.images.decoding import MAX_IMAGE_PIXELS, bit_depth_of, decode_imag
 from few_shot.images.depth import FULL_DEPTH
 from few_shot.images.sources import ImageSource
 
-MAX_IMAGE_SIZE = 1024
+MAX_IMAGE_SIZE, MAX_RESOLUTION = 1024, 2688
 FILTERS = {name: Image.Resampling[name.upper()] for name in ("bicubic", "bilinear", "lanczos")}
 
 _REFERENCE_CROP = 224
@@ -35,6 +35,9 @@ class ImageSettings:
     tidy: find the drawing in a glyph, whatever its paper and polarity, and redraw it with one pen.
     mean, deviation: of each channel, in place of the style's.
     filter: the one that resizes a frame.
+    patch: for inspection. The frame keeps its shape, with about size × size pixels, and its sides
+        are multiples of this.
+    width: that of a frame that is no square. `size` is then its height.
     version: 1 is for files that were made when colour profiles were ignored, and a small
         reference-photo was padded.
     """
@@ -49,17 +52,20 @@ class ImageSettings:
     deviation: tuple[float, ...] = ()
     filter: str = "bicubic"
     version: int = 2
+    patch: int | None = None
+    width: int | None = None
 
     def __post_init__(self) -> None:
         for name, choices in ("style", STYLES), ("filter", FILTERS), ("version", (1, 2)):
             if (value := getattr(self, name)) not in list(choices):
                 listed = ", ".join(map(str, choices))
                 raise FewShotError(f"The image {name} must be one of {listed}, not {value!r}.")
-        if type(self.size) is not int or not 1 <= self.size <= MAX_IMAGE_SIZE:
-            raise FewShotError(
-                f"The image size must be a whole number from 1 to {MAX_IMAGE_SIZE}, "
-                f"not {self.size!r}."
-            )
+        most = MAX_RESOLUTION if self.patch else MAX_IMAGE_SIZE if self.width is None else 1 << 15
+        for side in self.size, *(x for x in (self.patch, self.width) if x is not None):
+            if type(side) is not int or not 1 <= side <= most:
+                raise FewShotError(
+                    f"The image size must be a whole number from 1 to {most}, not {side!r}."
+                )
         if type(self.channels) is not int or self.channels not in (1, 3):
             raise FewShotError(f"Images must have 1 or 3 channels, not {self.channels!r}.")
         depth = self.bit_depth
@@ -98,7 +104,15 @@ class ImageSettings:
     @property
     def shape(self) -> tuple[int, int, int]:
         """[C,H,W] of a prepared image."""
-        return self.channels, self.size, self.size
+        return self.channels, self.size, self.width or self.size
+
+    def frame_for(self, width: int, height: int) -> tuple[int, int]:
+        """The width and the height that an image of that size is resized to."""
+        if not self.patch:
+            return self.shape[:0:-1]
+        ratio = min(max(width / height, 1 / _MAX_ASPECT_RATIO), _MAX_ASPECT_RATIO) ** 0.5
+        across, down = (max(round(self.size / self.patch * x), 1) for x in (ratio, 1 / ratio))
+        return across * self.patch, down * self.patch
 
     @property
     def scaling(self) -> tuple[list[float], list[float]]:
@@ -154,7 +168,7 @@ def _fit_reference_photo(image: Image.Image, settings: ImageSettings) -> Image.I
 
 def _fit_frame(image: Image.Image, settings: ImageSettings) -> Image.Image:
     """Resize the whole frame, whatever its shape."""
-    return image.resize(settings.shape[:0:-1], FILTERS[settings.filter])
+    return image.resize(settings.frame_for(*image.size), FILTERS[settings.filter])
 
 
 def _crop_centre(image: Image.Image, width: int, height: int) -> Image.Image:

@@ -6,10 +6,11 @@ from typing import ClassVar
 import paddle
 from paddle import Tensor, nn
 
-from few_shot.core.learner import DistanceLearner, DistanceOptions, State, distance_option
+from few_shot.core.learner import State, distance_option
 from few_shot.core.recipes import TUNED_COSINE
 from few_shot.core.registry import register_method
 from few_shot.errors import FewShotError
+from few_shot.methods._steadying import SteadyLearner, SteadyOptions
 from few_shot.options import option
 from few_shot.settings import MAX_CHANNELS, MAX_LSTM_LAYERS, MAX_STEPS
 
@@ -26,7 +27,7 @@ _REFERENCE = {
 
 
 @dataclass(frozen=True)
-class MatchingOptions(DistanceOptions):
+class MatchingOptions(SteadyOptions):
     distance: str = distance_option("cosine")
     fce: bool = option(False, "full-context embeddings")
     lstm_layers: int = option(1, "layers of FCE's support LSTM", minimum=1, maximum=MAX_LSTM_LAYERS)
@@ -69,7 +70,7 @@ class QueryContext(nn.Layer):
 
 
 @register_method("matching", options=MatchingOptions, title="MatchingNet")
-class MatchingNet(DistanceLearner):
+class MatchingNet(SteadyLearner):
     recipes: ClassVar = {"reference": _REFERENCE, "tuned": TUNED_COSINE}
     classes_apart = True
 

@@ -8,9 +8,10 @@ import paddle
 from paddle import Tensor
 
 from few_shot.core import shots
-from few_shot.core.learner import DistanceLearner, DistanceOptions, State, class_means
+from few_shot.core.learner import State, class_means
 from few_shot.core.recipes import MANY_WAYS, TUNED_COSINE
 from few_shot.core.registry import register_method
+from few_shot.methods._steadying import SteadyLearner, SteadyOptions
 from few_shot.ops.tensors import to_tensor
 from few_shot.options import option
 
@@ -18,7 +19,7 @@ _FAINTEST = 1e-30
 
 
 @dataclass(frozen=True)
-class ProtoOptions(DistanceOptions):
+class ProtoOptions(SteadyOptions):
     views: int = option(
         1, "outside training, also compare 4 rotations, or 8 with their mirrors", choices=(1, 4, 8)
     )
@@ -32,29 +33,25 @@ class ProtoOptions(DistanceOptions):
 
 
 @register_method("proto", options=ProtoOptions, title="ProtoNet")
-class ProtoNet(DistanceLearner):
+class ProtoNet(SteadyLearner):
     recipes: ClassVar = {"reference": MANY_WAYS, "tuned": TUNED_COSINE}
     trains_on_features = True
 
     @property
     def embeds_plainly(self) -> bool:
-        is_own = (type(self).embed, type(self).features_of) == (
-            ProtoNet.embed,
-            ProtoNet.features_of,
-        )
-        return is_own and self.options.views == 1
+        return super().embeds_plainly and self.options.views == 1
 
     def embed(self, images: Tensor) -> Tensor:
         """[N,C,H,W] -> [N,F], or outside training [N, views×F]."""
         if self.training or self.options.views == 1:
-            return self.encoder(images)
+            return super().embed(images)
         views = [images]
         while len(views) < 4:
             views.append(views[-1].transpose([0, 1, 3, 2]).flip(2))
         if self.options.views == 8:
             views += [view.flip(3) for view in views]
         # Scaled so that a squared distance is the mean of the views' squared distances.
-        return paddle.concat([self.encoder(view) for view in views], axis=1) * len(views) ** -0.5
+        return paddle.concat([*map(super().embed, views)], axis=1) * len(views) ** -0.5
 
     def summarise(self, features: Tensor, labels: Tensor) -> State:
         labels = labels.astype(features.dtype)

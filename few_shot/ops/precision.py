@@ -1,8 +1,9 @@
 """Reduced precision: which one runs on this CPU, and the weights in it."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
+from functools import partial
 
 import numpy as np
 import paddle
@@ -11,6 +12,7 @@ from paddle import Tensor
 from few_shot.cache import Cache, key_of, most_bytes
 from few_shot.kernels.compiler import CACHE_FOLDER
 from few_shot.kernels.dense import FORMS, Dense, in_float32, in_int8
+from few_shot.kernels.nearest import highest_products
 from few_shot.kernels.simd import LANES
 from few_shot.kernels.words import HAS_VNNI
 from few_shot.ops.choice import kernels_are_on
@@ -73,6 +75,15 @@ def _in_int8(weight: np.ndarray, bias: np.ndarray, names: list[str | None]) -> D
             return in_int8(weight, bias, np.frombuffer(stored, np.float32))
         cache.put({key: (packed := in_int8(weight, bias)).words.tobytes()})
     return packed
+
+
+def nearness_to(rows: np.ndarray, precision: str) -> Callable[[np.ndarray], np.ndarray]:
+    """From vectors [Q,D] to each one's highest product [Q] with `rows` [S,D]. All are float32."""
+    if not kernels_are_on():
+        parts = np.array_split(rows, len(rows) // 2048 + 1)
+        return lambda vectors: np.max([(vectors @ part.T).max(1) for part in parts], 0)
+    form = FORMS[str(arithmetic(precision)[0])]
+    return partial(highest_products, rows=form(rows, np.zeros(len(rows), np.float32)))
 
 
 def arithmetic(precision: str) -> list[object]:

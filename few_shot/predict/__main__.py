@@ -21,6 +21,7 @@ from few_shot.predict.flags import (
     examples_from_arguments,
 )
 from few_shot.predict.rows import Columns, Output, Row, csv_writer, json_writer, table_writer
+from few_shot.storage import require_apart, require_writable
 
 if TYPE_CHECKING:
     from few_shot.predict.classifier import Classifier
@@ -45,6 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     parser.add_argument("--csv", metavar="FILE", type=Path, help="write CSV in place of the table")
+    parser.add_argument(
+        "--maps", metavar="DIR", type=Path, help="for defects: write heat maps over the images"
+    )
     add_overwrite_flag(parser, "replace a --csv file that has been edited")
     parser.add_argument(
         "images", metavar="IMAGE_OR_DIR", nargs="+", help="images to label, or folders of them"
@@ -61,6 +65,9 @@ def _predict(arguments: argparse.Namespace) -> int:
     if arguments.csv:
         check_csv_target(arguments.csv, examples, arguments.overwrite)
     queries = find_queries(arguments.images)
+    if arguments.maps:
+        require_writable(arguments.maps / "map")
+        require_apart(arguments.maps, "--maps", [*arguments.images, arguments.support])
 
     with Runtime.pick(vars(arguments)).applied():
         classifier = classifier_from_arguments(arguments, examples, more_images=len(queries))
@@ -80,11 +87,15 @@ def _write_answers(
     """Returns the number of queries that could not be read."""
     from tqdm import tqdm
 
+    from few_shot.predict.defects.maps import map_writer
+
     output, failures = Output(sys.stdout), 0
     columns = Columns.of(classifier, arguments.top, arguments.explain)
     answers = classifier.answer_each(queries, columns.nearest)
     with ExitStack() as stack:
-        writers = []
+        writers = (
+            [map_writer(arguments.maps, queries, classifier.encoder)] if arguments.maps else []
+        )
         if arguments.csv:
             writers.append(
                 stack.enter_context(csv_writer(arguments.csv, columns, arguments.overwrite))

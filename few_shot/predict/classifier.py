@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,14 @@ import numpy as np
 from few_shot.checkpoints.container import is_classifier_file, reading
 from few_shot.checkpoints.loading import ModelSource
 from few_shot.checkpoints.model import Model
-from few_shot.datasets.examples import ExampleSources, LabelledSource, pair_up, wrong_layout
+from few_shot.datasets.examples import (
+    ExampleSources,
+    LabelledSource,
+    is_unlabelled,
+    one_class,
+    pair_up,
+    wrong_layout,
+)
 from few_shot.datasets.labels import Label, as_label, sorted_labels
 from few_shot.datasets.queries import Images
 from few_shot.datasets.summary import warn_of_copies
@@ -22,7 +30,13 @@ from few_shot.gallery import learning
 from few_shot.gallery.example import Example
 from few_shot.gallery.file import Saved, read_gallery, save_gallery
 from few_shot.gallery.gallery import Gallery, Which
+from few_shot.options import flag_name
 from few_shot.predict.answers import Answer
+from few_shot.predict.defects.finding import Finding
+from few_shot.predict.defects.inspector import Inspector
+from few_shot.predict.defects.scores import inspected
+from few_shot.predict.defects.settings import GOOD, Settings
+from few_shot.predict.defects.threshold import FALSE_ALARMS
 from few_shot.predict.predictor import Predictor
 from few_shot.predict.scores import judged
 from few_shot.predict.unknown import (
@@ -39,7 +53,9 @@ log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
 
 # What a classifier file keeps, beside the model and its way of reading images.
-STORED = {"reject": None, "transductive": False, "unknown": None, "unknown_rate": UNKNOWN_RATE}
+_OF_CLASSES = {"reject": None, "transductive": False, "unknown": None, "unknown_rate": UNKNOWN_RATE}
+_OF_DEFECTS = Settings._field_defaults
+STORED = _OF_CLASSES | _OF_DEFECTS
 
 _OF_THE_ENCODER = ("model", "invert", "cache")
 
@@ -73,6 +89,10 @@ class Classifier:
         transductive: bool = False,
         unknown: bool | None = None,
         unknown_rate: float = UNKNOWN_RATE,
+        good: Label | None = None,
+        threshold: float | None = None,
+        false_alarms: float = FALSE_ALARMS,
+        turns: bool | None = None,
         cache: bool = True,
         **options: Any,
     ) -> None:
@@ -82,9 +102,15 @@ class Classifier:
         further from the examples than all but `unknown_rate` of known images are; with False, none
         is. So is one whose likeliest class has a probability below `reject`. With `transductive`,
         the images of one call inform each other. `invert` is for white on black.
+
+        The model `defects` takes other settings. `good` is the class of good parts, if its name
+        does not say so. A part is a defect above the anomaly `threshold`, which by default a share
+        `false_alarms` of good parts pass. `turns` says whether parts may lie at any angle.
         """
         self.invert, self.reject, self.transductive = invert, reject, transductive
         self.unknown, self.unknown_rate, self.cache = unknown, unknown_rate, cache
+        self.good, self.threshold = good, threshold
+        self.false_alarms, self.turns = false_alarms, turns
         self._source, self._options = model, options
         self._loader = Encoder(model, **options)  # Clones share it, and so the loaded model.
         self._gallery: Gallery | None = None
@@ -126,15 +152,18 @@ class Classifier:
 
     @property
     def threshold_(self) -> float | None:
-        """The familiarity below which the answer is "unknown", or None with `unknown=False`."""
-        return self.predictor().rule.threshold
+        """The familiarity below which the answer is "unknown", or None with `unknown=False`.
+
+        For `defects`, the anomaly above which a part is one.
+        """
+        return self.predictor().threshold
 
     def fit(self, images: LabelledSource, labels: Iterable[Label] | None = None) -> "Classifier":
         """Learn from a labelled folder, zip or table, or from images and one label for each.
 
         It replaces any earlier examples, and leaves the model's weights as they are.
         """
-        return self._learn(pair_up(images, labels), None, {})
+        return self._learn(self._paired(images, labels), None, {})
 
     def refit(
         self,
@@ -147,7 +176,7 @@ class Classifier:
 
         Only the images that are new to it are embedded, unless it has another backbone.
         """
-        given = pair_up(images, labels)
+        given = self._paired(images, labels)
         if earlier is not None:
             saved = read_gallery(earlier)
             reuse = saved.signature == self._new_encoder().signature
@@ -217,12 +246,14 @@ class Classifier:
             if not keep_classes:
                 after = after.without_classes(before.counts.keys() - after.counts.keys())
             learning.with_named(after, after.without_examples).require_room([])
-            self._gallery = after
+            self._gallery, self.good = after, self._good_after(before, after)
         return self
 
     def predict(self, images: Images) -> np.ndarray:
         """[N]: each image's label. "unknown" is -1 among numbers, or one below the lowest."""
         predictor = self.predictor()
+        if isinstance(predictor, Inspector):
+            return np.array([each.label for each in _answers(predictor, images)])
         labels = [*predictor.gallery.labels]
         labels += [unknown_label(labels)] * (predictor.rule != Rule())
         best = [-1 if x.rejected else x.probabilities.argmax() for x in _answers(predictor, images)]
@@ -230,23 +261,33 @@ class Classifier:
 
     def predict_proba(self, images: Images) -> np.ndarray:
         """Probabilities [N,K], in the order of `classes_`."""
-        predictor = self.predictor()
+        predictor = self._head("predict_proba")
         rows = [answer.probabilities for answer in _answers(predictor, images)]
         return np.stack(rows) if rows else np.empty((0, len(predictor.gallery.labels)), np.float32)
 
     def familiarity(self, images: Images) -> np.ndarray:
         """[N], from 0 to 1: each image's similarity to its nearest example."""
-        return np.array([x.familiarity for x in _answers(self.predictor(), images)], np.float64)
+        return np.array(
+            [x.familiarity for x in _answers(self._head("familiarity"), images)], np.float64
+        )
+
+    def inspect(self, images: Images) -> list[Finding]:
+        """For `defects`: each image's `label`, `anomaly`, `regions` and `map`."""
+        if not isinstance(predictor := self.predictor(), Inspector):
+            raise FewShotError("inspect() is for the model `defects`. Call predict().")
+        return [*_answers(predictor, images)]
 
     def predict_each(self, images: Images) -> Iterator[np.ndarray | FewShotError]:
         """For each image in turn, its probabilities [K], or the error that reading it raised.
 
         Unless transductive, it holds one batch at a time, so `images` may be endless.
         """
-        for answer in self.answer_each(images):
-            yield answer if isinstance(answer, FewShotError) else answer.probabilities
+        for result in self._head("predict_each").each(self.encoder.sources(images)):
+            yield result if isinstance(result, FewShotError) else result[1].probabilities
 
-    def answer_each(self, images: Images, explain: int = 0) -> Iterator[Answer | FewShotError]:
+    def answer_each(
+        self, images: Images, explain: int = 0
+    ) -> Iterator[Answer | Finding | FewShotError]:
         """As `predict_each`, but whole answers, each with its `explain` nearest examples."""
         results = self.predictor().each(self.encoder.sources(images), int(explain))
         return (each if isinstance(each, FewShotError) else each[1] for each in results)
@@ -261,17 +302,26 @@ class Classifier:
 
         For an image of a class that it lacks, the right answer is "unknown".
         """
-        results = judged(self.predictor(), pair_up(images, labels, "test"))
+        predictor, test = self.predictor(), pair_up(images, labels, "test")
+        results = (
+            inspected(predictor, test)
+            if isinstance(predictor, Inspector)
+            else judged(predictor, test)
+        )
         if results.errors:
             raise FewShotError(results.errors[0]["error"])
         places = [case.place for case in results.cases]
         weights = None if sample_weight is None else np.asarray(sample_weight)[places]
         return float(np.average([case.is_right for case in results.cases], weights=weights))
 
-    def predictor(self) -> Predictor:
+    def predictor(self) -> Predictor | Inspector:
         """The examples and the settings as they are now. It raises if they cannot answer."""
         gallery = self.gallery_
         self._check_settings()
+        self._refuse_spare_settings()
+        if self.model.inspects:
+            own = self._inspection()
+            return gallery.remember(repr(own), lambda: Inspector.of(gallery, own))
         if fault := self._too_few(gallery.labels):
             raise FewShotError(f"{fault}.")
         if self.transductive and not gallery.encoder.learner.sees_other_queries:
@@ -383,6 +433,38 @@ class Classifier:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _editing=threading.RLock())
 
+    def _head(self, call: str) -> Predictor:
+        if isinstance(predictor := self.predictor(), Inspector):
+            raise FewShotError(f"`defects` gives anomalies, and has no {call}(). Call inspect().")
+        return predictor
+
+    def _inspection(self) -> Settings:
+        return Settings(*(_plain(getattr(self, name)) for name in Settings._fields))
+
+    def _paired(self, images: LabelledSource, labels: Iterable[Label] | None) -> ExampleSources:
+        """Images that have no classes are good parts, to a model that inspects."""
+        if labels is None and is_unlabelled(images) and self.model.inspects:
+            return one_class(self.encoder.sources(images), self.good or GOOD)  # type: ignore[arg-type]
+        return pair_up(images, labels)
+
+    def _good_after(self, before: Gallery, after: Gallery) -> Label | None:
+        """The good class stays so when it is renamed, and when others join it."""
+        with suppress(FewShotError):
+            if before.rows and self.model.inspects:
+                was = self._inspection().good_among(before.labels)
+                members = (after.by_id.get(each.id) for each in before.of_class(was))
+                went = {each.label for each in members if each} - {None}
+                now = was if was in after.classes or len(went) != 1 else went.pop()
+                return self.good if self.good is None and now == GOOD else now
+        return self.good
+
+    def _refuse_spare_settings(self) -> None:
+        inspects = self.model.inspects
+        for name, usual in (_OF_CLASSES if inspects else _OF_DEFECTS).items():
+            if getattr(self, name) != usual:
+                whose = "is not for" if inspects else "is only for"
+                raise FewShotError(f"{flag_name(name)} {whose} the model `defects`. Leave it out.")
+
     def _new_encoder(self) -> Encoder:
         return Encoder(self.model, invert=self.invert, cache=self.cache)
 
@@ -399,7 +481,10 @@ class Classifier:
     ) -> "Classifier":
         self._check_settings()
         classes = sorted_labels([*given.labels, *given.empty])
-        if fault := self._too_few(classes):
+        self._refuse_spare_settings()
+        if self.model.inspects:
+            self._inspection().good_among(classes)  # Before the wait for their patches.
+        elif fault := self._too_few(classes):
             raise wrong_layout(given.root, fault) if given.root else FewShotError(f"{fault}.")
         encoder, draft = self._new_encoder(), self.copy()
         if earlier and (bits := encoder.settings.bit_depth):
@@ -428,6 +513,7 @@ class Classifier:
     def _check_settings(self) -> None:
         check_threshold(self.reject)
         check_rate(self.unknown_rate)
+        self._inspection().check()
         if not isinstance(self.unknown, bool | np.bool_ | None):
             raise FewShotError(
                 f"unknown must be True, False or None, not {self.unknown!r}. A share of known "
@@ -448,7 +534,7 @@ def as_classifier(model: Classifier | ModelSource) -> Classifier:
     return Classifier.load(model) if is_classifier_file(model) else Classifier(model)  # type: ignore[arg-type]
 
 
-def _answers(predictor: Predictor, images: Images) -> Iterator[Answer]:
+def _answers(predictor: Predictor | Inspector, images: Images) -> Iterator[Any]:
     for result in predictor.each(predictor.gallery.encoder.sources(images)):
         if isinstance(result, FewShotError):
             raise result

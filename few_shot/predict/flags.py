@@ -6,13 +6,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from few_shot import cli
-from few_shot.checkpoints.container import is_classifier_file
+from few_shot.checkpoints.container import is_classifier_file, reading
 from few_shot.checkpoints.flags import model_from_arguments
-from few_shot.datasets.examples import ExampleSources, find_support, read_layout
+from few_shot.core.registry import BACKBONES
+from few_shot.datasets.examples import (
+    ExampleSources,
+    find_support,
+    is_unlabelled,
+    one_class,
+    read_layout,
+)
 from few_shot.datasets.labels import typed_label
+from few_shot.datasets.queries import find_queries
 from few_shot.embed.flags import add_encoder_arguments, spare_kernels
 from few_shot.errors import FewShotError, some_of
 from few_shot.options import flag_name
+from few_shot.predict.defects.settings import GOOD, Settings
+from few_shot.predict.defects.threshold import FALSE_ALARMS
 from few_shot.predict.unknown import UNKNOWN_RATE, check_rate, check_threshold, strays_of
 from few_shot.storage import require_unedited
 from few_shot.text import as_text
@@ -21,7 +31,7 @@ if TYPE_CHECKING:
     from few_shot.predict.classifier import Classifier
 
 # What features depend on, or a head, and so what a classifier file has fixed.
-_MODEL_FLAGS = ("method", "no_names", "tidy", "precision")
+_MODEL_FLAGS = ("method", "no_names", "tidy", "precision", "resolution")
 
 
 def add_classifier_arguments(parser: cli.Parser) -> None:
@@ -58,16 +68,37 @@ def add_classifier_arguments(parser: cli.Parser) -> None:
     parser.add_argument(
         "--reject", metavar="P", type=float, help='answer "unknown" below this probability'
     )
+    group = parser.add_argument_group("for the model defects")
+    group.add_argument("--good", metavar="CLASS", help="the good parts, if no name says so")
+    group.add_argument(
+        "--false-alarms",
+        metavar="R",
+        type=float,
+        help=f"the share of good parts that may be called defects (default: {FALSE_ALARMS})",
+    )
+    group.add_argument(
+        "--threshold", metavar="A", type=float, help="the anomaly above which a part is a defect"
+    )
+    group.add_argument(
+        "--turns",
+        action=argparse.BooleanOptionalAction,
+        help="whether parts may lie at any angle (default: as the good images show)",
+    )
 
 
 def settings_from_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those of `Classifier`'s arguments that the flags give."""
     check_threshold(arguments.reject)
-    given = {name: getattr(arguments, name) for name in ("reject", "unknown", "unknown_rate")}
+    names = "reject", "unknown", "unknown_rate", *Settings._fields
+    given = {name: getattr(arguments, name) for name in names}
+    if arguments.threshold is not None and arguments.false_alarms is not None:
+        raise FewShotError("Give --threshold or --false-alarms, and not both.")
+    Settings(**{name: given[name] for name in Settings._fields if given[name] is not None}).check()
     if arguments.unknown_rate is not None:
         check_rate(arguments.unknown_rate)
         given["unknown"] = arguments.unknown is not False
     switches = {name: True for name in ("invert", "transductive") if vars(arguments).get(name)}
+    switches |= {"threshold": None} if arguments.false_alarms else {}  # type: ignore[dict-item]
     return {name: value for name, value in given.items() if value is not None} | switches
 
 
@@ -77,6 +108,8 @@ def examples_from_arguments(
     """Those of --support. This is quick, and does not load Paddle."""
     settings_from_arguments(arguments)
     if arguments.support is not None:
+        if is_unlabelled(arguments.support) and _may_inspect(arguments.model):
+            return one_class(find_queries([arguments.support]), arguments.good or GOOD)
         found = find_support(arguments.support, vars(arguments).get("encoding") or None)
         return read_layout(found, empty_classes=arguments.empty_classes)
     if needed and not is_classifier_file(arguments.model):
@@ -86,6 +119,15 @@ def examples_from_arguments(
             "file from `few-shot fit` as MODEL."
         )
     return None
+
+
+def _may_inspect(model: str) -> bool:
+    """Without loading it."""
+    if not is_classifier_file(model):
+        published = BACKBONES[model].published if model in [*BACKBONES] else None
+        return bool(published and published.images.patch)
+    with reading(model) as store:
+        return bool(store.entries("facts", ["model"])["model"]["card"]["images"].get("patch"))
 
 
 def classifier_from_arguments(

@@ -118,6 +118,8 @@ def _left_out(gallery: Gallery, exact: bool, verbose: bool) -> tuple[list[Case],
 
 
 def why_not_scorable(gallery: Gallery) -> str | None:
+    if gallery.encoder.model.inspects:
+        return "An inspection's examples set its threshold, and cannot test it. Give test images."
     if len(gallery.labels) < 2:
         return "Leaving examples out needs two or more classes. Score this one with --test DIR."
     if max(gallery.counts.values(), default=0) < 2:

@@ -33,6 +33,10 @@ class Predictor(NamedTuple):
     rule: Rule = Rule()
     transductive: bool = False
 
+    @property
+    def threshold(self) -> float | None:
+        return self.rule.threshold
+
     def each(
         self, sources: Iterable[ImageSource], explain: int = 0
     ) -> Iterator[tuple[Embedding, Answer] | FewShotError]:

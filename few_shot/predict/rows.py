@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TextIO
 from few_shot.datasets.labels import Label
 from few_shot.errors import FewShotError
 from few_shot.predict.answers import NEAREST, Answer
+from few_shot.predict.defects.finding import Finding
 from few_shot.predict.unknown import UNKNOWN
 from few_shot.storage import editable_output
 from few_shot.text import as_text, for_spreadsheet, for_terminal
@@ -20,51 +21,68 @@ class Row(NamedTuple):
     """One image's answer, or why it has none."""
 
     path: str
-    answer: Answer | FewShotError
+    answer: Answer | Finding | FewShotError
 
     @property
     def error(self) -> str | None:
         return as_text(str(self.answer)) if isinstance(self.answer, FewShotError) else None
 
     def to_json(self, columns: "Columns") -> dict[str, Any]:
-        entry: dict[str, Any] = {
-            "path": self.path,
-            "label": None,
-            "probability": None,
-            "rejected": False,
-        }
         if isinstance(answer := self.answer, FewShotError):
-            return entry | ({"top": []} if columns.top else {}) | {"error": self.error}
-        guesses = [
-            {"label": x, "probability": share} for x, share in answer.likeliest(columns.top or 1)
-        ]
-        entry |= guesses[0] | {"label": answer.label, "rejected": answer.rejected}
-        entry |= {"closest": guesses[0]["label"]} if answer.rejected else {}
-        entry |= {"familiarity": answer.familiarity} if columns.familiarity else {}
-        entry |= {"top": guesses} if columns.top else {}
-        return entry | (
-            {"nearest": [x.to_json() for x in answer.nearest]} if answer.nearest else {}
-        )
+            lacking: dict[str, Any] = {"probability": None, "rejected": False}
+            lacking = {"anomaly": None, "regions": []} if columns.inspects else lacking
+            lacking |= {"top": []} if columns.top else {}
+            return {"path": self.path, "label": None, **lacking, "error": self.error}
+        entry = answer.to_json() if isinstance(answer, Finding) else columns.entry(answer)
+        nearest = {"nearest": [x.to_json() for x in answer.nearest]} if answer.nearest else {}
+        return {"path": self.path, **entry, **nearest}
 
 
 class Columns(NamedTuple):
-    """What the rows hold, beside a label and its probability."""
+    """What the rows hold, beside a label and its probability or its anomaly."""
 
     top: int = 0
     closest: bool = False
     familiarity: bool = False
     nearest: int = 0
+    inspects: bool = False
 
     @classmethod
     def of(cls, classifier: Any, top: int | None, explain: bool) -> "Columns":
+        if classifier.model.inspects:
+            if top:
+                raise FewShotError("`defects` gives no probabilities, so leave --top out.")
+            return cls(nearest=NEAREST * explain, inspects=True)
         rejects = classifier.reject is not None or bool(classifier.unknown)
         most = min(top or 0, len(classifier.gallery_.labels))
         return cls(most, rejects, bool(classifier.unknown or explain), NEAREST * explain)
 
-    def guesses(self, answer: Answer) -> list[tuple[Label, float]]:
+    @property
+    def names(self) -> list[str]:
+        """Those of `cells`."""
+        if self.inspects:
+            return ["label", "anomaly", "boxes"]
+        guesses = _ranked(("label", "probability"), self.top or 1)
+        return [*guesses, *["familiarity"] * self.familiarity, *["closest"] * self.closest]
+
+    def cells(self, answer: Answer | Finding) -> list[Any]:
         """With "unknown" in place of a first label that was rejected."""
+        if isinstance(answer, Finding):
+            boxes = "; ".join(" ".join(map(str, each.box)) for each in answer.regions)
+            return [answer.label, answer.anomaly, boxes]
         (_, share), *others = answer.likeliest(self.top or 1)
-        return [(answer.label, share), *others]
+        return [
+            *(cell for guess in [(answer.label, share), *others] for cell in guess),
+            *[answer.familiarity] * self.familiarity,
+            *[answer.closest if answer.rejected else ""] * self.closest,
+        ]
+
+    def entry(self, answer: Answer) -> dict[str, Any]:
+        guesses = [{"label": x, "probability": y} for x, y in answer.likeliest(self.top or 1)]
+        entry: dict[str, Any] = guesses[0] | {"label": answer.label, "rejected": answer.rejected}
+        entry |= {"closest": guesses[0]["label"]} if answer.rejected else {}
+        entry |= {"familiarity": answer.familiarity} if self.familiarity else {}
+        return entry | ({"top": guesses} if self.top else {})
 
 
 class Output:
@@ -97,37 +115,28 @@ def table_writer(output: Output, classes: Sequence[Label], columns: Columns) -> 
     def shown(text: object) -> str:
         return for_terminal(str(text), output.encoding)
 
-    width, top = max(wcswidth(shown(x)) for x in [*classes, UNKNOWN]), columns.top or 1
+    names = [name.partition("_")[0] for name in columns.names]
+    width = max(wcswidth(shown(x)) for x in [*classes, UNKNOWN])
 
-    def line(
-        pairs: Sequence[tuple[object, str]], closest: object, familiarity: str, last: str
-    ) -> None:
-        def padded(label: object) -> str:
-            return shown(label) + " " * (width - wcswidth(shown(label)))
+    def cell(name: str, value: Any) -> str:
+        if name in ("label", "closest"):
+            return shown(value) + " " * (width - wcswidth(shown(value)))
+        if name == "boxes":  # The worst, since the others would not fit.
+            return f"{value.partition(';')[0] + '; ...' * (';' in value):<24}"
+        return (value if isinstance(value, str) else f"{value:.4f}").rjust(len(name))
 
-        cells = [f"{padded(label)}  {probability:>11}" for label, probability in pairs]
-        cells += [f"{familiarity:>11}"] * columns.familiarity + [padded(closest)] * columns.closest
-        output.write("  ".join([*cells, shown(last)]) + "\n")
+    def line(values: Sequence[Any], last: str) -> None:
+        output.write("  ".join([*map(cell, names, values), shown(last)]) + "\n")
 
     def write(row: Row) -> None:
         if isinstance(answer := row.answer, FewShotError):
-            return line([("-", "-")] * top, "", "-", f"error: {row.error}")
-        pairs = [(label, f"{share:.4f}") for label, share in columns.guesses(answer)]
-        line(
-            pairs,
-            answer.closest if answer.rejected else "",
-            f"{answer.familiarity or 0:.4f}",
-            row.path,
-        )
+            return line(["-" * (x != "closest") for x in names], f"error: {row.error}")
+        line(columns.cells(answer), row.path)
         for example, similarity in answer.nearest:
-            line(
-                [("", "")] * top,
-                "",
-                f"{similarity:.4f}",
-                f"  like {example.name} ({example.label})",
-            )
+            values = [similarity if name == "familiarity" else "" for name in names]
+            line(values, f"  like {example.name} ({example.label})")
 
-    line([("label", "probability")] * top, "closest", "familiarity", "path")
+    line(names, "path")
     yield write
 
 
@@ -166,25 +175,18 @@ def csv_table(target: Path, header: Sequence[str], overwrite: bool) -> Iterator[
 
 @contextmanager
 def csv_writer(target: Path, columns: Columns, overwrite: bool) -> Iterator[Writer]:
-    names = [
-        *_ranked(("label", "probability"), columns.top or 1),
-        *["familiarity"] * columns.familiarity,
-        *["closest"] * columns.closest,
-        *_ranked(("nearest", "similarity"), columns.nearest),
-    ]
+    names = [*columns.names, *_ranked(("nearest", "similarity"), columns.nearest)]
+    last = ["error"] if columns.inspects else ["error", "rejected"]
 
     def cells(row: Row) -> list[Any]:
-        if isinstance(answer := row.answer, FewShotError):
-            return [row.path, *[""] * len(names), row.error, 0]
-        found = [
-            *(cell for guess in columns.guesses(answer) for cell in guess),
-            *[answer.familiarity] * columns.familiarity,
-            *[answer.closest if answer.rejected else ""] * columns.closest,
-            *(cell for each in answer.nearest for cell in (each.example.name, each.similarity)),
-        ]
-        return [row.path, *found, *[""] * (len(names) - len(found)), "", int(answer.rejected)]
+        found: list[Any] = []
+        if not isinstance(answer := row.answer, FewShotError):
+            nearest = (x for each in answer.nearest for x in (each.example.name, each.similarity))
+            found = [*columns.cells(answer), *nearest]
+        ends = row.error or "", int(isinstance(answer, Answer) and answer.rejected)
+        return [row.path, *found, *[""] * (len(names) - len(found)), *ends[: len(last)]]
 
-    with csv_table(target, ["path", *names, "error", "rejected"], overwrite) as write:
+    with csv_table(target, ["path", *names, *last], overwrite) as write:
         yield lambda row: write(cells(row))
 
 

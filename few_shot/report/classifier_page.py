@@ -1,7 +1,7 @@
 """The page about a classifier: where it goes wrong, and what would mend that."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from few_shot.gallery.example import Example
@@ -10,8 +10,8 @@ from few_shot.predict import scores
 from few_shot.predict.scores import Case
 from few_shot.predict.unknown import strays_of
 from few_shot.report import charts
-from few_shot.report.frame import document, model_section, section
-from few_shot.report.markup import Markup, embedded_image, tag
+from few_shot.report.frame import document, figure, model_section, numbers, section
+from few_shot.report.markup import Markup, tag
 
 _MOST_CASES, _MOST_CLASSES = 200, 40
 
@@ -43,25 +43,10 @@ def render_page(
             "Classes",
             "Precision is the share of an answer that is right. Recall is the share of a class "
             "that is found.",
-            _table(header, rows),
+            numbers(header, rows),
         ),
         model_section(gallery.encoder.model),
     )
-
-
-def _table(header: Iterable[str], rows: Iterable[Sequence[str]], class_: str = "") -> Markup:
-    """A row is its name, and then texts or cells."""
-    head = tag("tr", *(tag("th", tag("bdi", name)) for name in header))
-    body = (
-        tag(
-            "tr",
-            tag("th", tag("bdi", name)),
-            *(cell if isinstance(cell, Markup) else tag("td", cell) for cell in cells),
-        )
-        for name, *cells in rows
-    )
-    table = tag("table", tag("thead", head), tag("tbody", *body), class_=f"numbers {class_}")
-    return tag("div", table, class_="scroll")
 
 
 def _matrix(cases: Sequence[Case], labels: list[Any]) -> Markup:
@@ -82,7 +67,7 @@ def _matrix(cases: Sequence[Case], labels: list[Any]) -> Markup:
         return tag("td", str(count), style=f"background: rgba({colour}, {strength:.2f})")
 
     rows = ([str(x), *(cell(x, answer) for answer in labels)] for x in labels if totals[x])
-    return section("Confusion matrix", note, _table(["", *map(str, labels)], rows, "matrix"))
+    return section("Confusion matrix", note, numbers(["", *map(str, labels)], rows, "matrix"))
 
 
 def _mistakes(mistakes: Sequence[Case], picture: Picture) -> Markup:
@@ -101,14 +86,9 @@ def _misfiled(misfiled: Sequence[Case] | None, picture: Picture) -> Markup:
 
 
 def _strays(strays: Sequence[Example]) -> list[Markup]:
-    figures = (_figure(each.thumbnail, str(each.label), each.name) for each in strays)
+    figures = (figure(each.thumbnail, str(each.label), each.name) for each in strays)
     note = "These are unlike all the other examples. Remove those that do not belong."
     return [section("Strays", note, tag("div", *figures, class_="mistake case"))] * bool(strays)
-
-
-def _figure(jpeg: bytes, heading: str, name: str) -> Markup:
-    words = tag("figcaption", tag("b", tag("bdi", heading)), tag("bdi", name))
-    return tag("figure", embedded_image(jpeg, "jpeg", name, "sample"), words)
 
 
 def _cards(title: str, note: str, cases: Sequence[Case], picture: Picture) -> Markup:
@@ -116,10 +96,10 @@ def _cards(title: str, note: str, cases: Sequence[Case], picture: Picture) -> Ma
         answer = case.answer
         sure = "" if answer.rejected else f" at {answer.probabilities.max():.0%}"
         nearest = (
-            _figure(example.thumbnail, f"{example.label}, {similarity:.2f}", example.name)
+            figure(example.thumbnail, f"{example.label}, {similarity:.2f}", example.name)
             for example, similarity in answer.nearest
         )
-        own = _figure(picture(case), f"{case.label}, taken for {answer.label}{sure}", case.name)
+        own = figure(picture(case), f"{case.label}, taken for {answer.label}{sure}", case.name)
         return tag("div", own, *nearest, class_="mistake case")
 
     if len(cases) > _MOST_CASES:
@@ -138,5 +118,5 @@ def _growth(points: Sequence[Mapping[str, float]], tested: bool) -> Markup:
         "examples will help."
     )
     rows = ([str(each["examples"]), f"{each['accuracy']:.1%}"] for each in points)
-    figures = _table(("examples a class", "accuracy"), rows)
+    figures = numbers(("examples a class", "accuracy"), rows)
     return section(title, note, tag("div", charts.growth(points), figures, class_="grid"))

@@ -1,10 +1,11 @@
 """What every page has. It has no script, and loads nothing."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from few_shot.checkpoints.model import Model
-from few_shot.report.markup import Markup, table, tag
+from few_shot.report.markup import Markup, embedded_image, table, tag
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
@@ -27,6 +28,8 @@ th, td { vertical-align: top }
 .case { grid-template-columns: repeat(4, 1fr); max-width: none }
 .case figure:first-child .sample { border: 3px solid #c2410c }
 .cases { grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr)) }
+.maps { grid-template-columns: repeat(auto-fill, minmax(14rem, 1fr)); align-items: start }
+.maps .sample { max-width: none }
 .scroll { overflow-x: auto }
 .numbers { border-collapse: collapse; font-variant-numeric: tabular-nums }
 .numbers td, .numbers thead th { text-align: center; padding: 0.2rem 0.6rem; white-space: nowrap }
@@ -69,3 +72,23 @@ def model_section(model: Model) -> Markup:
     ]
     command = [("Made by", tag("code", card.command))] if card.command else []
     return tag("section", tag("h2", "Model"), table([*rows, *command]))
+
+
+def numbers(header: Iterable[str], rows: Iterable[Sequence[str]], class_: str = "") -> Markup:
+    """A row is its name, and then texts or cells."""
+    head = tag("tr", *(tag("th", tag("bdi", name)) for name in header))
+    body = (
+        tag(
+            "tr",
+            tag("th", tag("bdi", name)),
+            *(cell if isinstance(cell, Markup) else tag("td", cell) for cell in cells),
+        )
+        for name, *cells in rows
+    )
+    table = tag("table", tag("thead", head), tag("tbody", *body), class_=f"numbers {class_}")
+    return tag("div", table, class_="scroll")
+
+
+def figure(jpeg: bytes, heading: str, name: str) -> Markup:
+    words = tag("figcaption", tag("b", tag("bdi", heading)), tag("bdi", name))
+    return tag("figure", embedded_image(jpeg, "jpeg", name, "sample"), words)

@@ -7,6 +7,7 @@ from typing import IO
 
 from few_shot.errors import FewShotError
 from few_shot.predict.answers import Answer
+from few_shot.predict.defects.finding import Finding
 from few_shot.serve.lanes import Lane
 from few_shot.serve.revision import Revision
 from few_shot.serve.service import Service
@@ -15,7 +16,7 @@ from few_shot.serve.uploads import Upload
 # A batch takes no further request once it has this many images, since all of them wait for it.
 _ENOUGH_IMAGES = 64
 
-Answers = list[Answer | FewShotError]
+Answers = list[Answer | Finding | FewShotError]
 
 
 @dataclass(eq=False)

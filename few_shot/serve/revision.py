@@ -26,7 +26,7 @@ class Revision:
     def of(cls, number: int, classifier: Classifier) -> "Revision":
         try:
             gallery = classifier.predictor().gallery
-            if not heads.is_shortlisted(gallery):
+            if not (classifier.model.inspects or heads.is_shortlisted(gallery)):
                 heads.state_of(gallery)  # Now, so that no prediction waits for it.
         except FewShotError as error:
             return cls(number, classifier, str(error))

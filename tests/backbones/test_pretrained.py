@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from few_shot import FewShotError, ops
 from few_shot.cache import file_hash
-from few_shot.checkpoints import load_model, new_model
+from few_shot.checkpoints import load_model, new_model, pretrained as loading
 from few_shot.checkpoints.hub import Repository
 from few_shot.checkpoints.published import pretrained_backbones, pretrained_file
 from few_shot.core.registry import BACKBONES
@@ -44,7 +44,7 @@ def test_features_match_those_of_the_publishers_code(shared, pretrained, kernels
         expected = np.load(shared / "reference/recorded/siglip.npz")["image_features"]
         features = features[:, : learner.encoder.text_features]
     else:
-        expected = recorded[pretrained.replace("-", "_")]
+        expected = recorded[pretrained.replace("-", "_").replace("defects", "dinov2_small")]
     assert abs(features - expected).max() < 1e-4 * abs(expected).max()
 
 
@@ -79,6 +79,9 @@ def test_the_text_tower_is_fetched_only_when_it_is_read(small, offline, tmp_path
     np.testing.assert_equal(load_model("photos").learner.weights(), wanted)
     assert sum(read) < 0.65 * len(content) and not files["text_model"].exists()
     assert pretrained_file("photos", "text_model") == files["text_model"]
+    monkeypatch.setattr(loading, "_vocabulary", lambda *_: None)
+    monkeypatch.setattr(loading, "tokenise", lambda *_: (np.ones((1, 64), int), np.array([63])))
+    assert load_model("photos").learner.encoder.embed_texts(["cat"]).shape == (1, 64)
 
 
 @pytest.mark.parametrize("name", ["photos", "photos-v2"])
@@ -168,7 +171,7 @@ def test_predict_takes_a_backbones_name(small, support, capsys):  # noqa: F811
     assert json.loads(capsys.readouterr().out)[0]["label"] == example.parent.name
 
 
-def test_damaged_weights_are_neither_used_nor_kept(small, tmp_path, monkeypatch):
+def test_damaged_weights_are_neither_used_nor_kept(offline, small, tmp_path, monkeypatch):
     good, cached, asked = small / "resnet18/model.safetensors", tmp_path / "cached", []
     content = good.read_bytes()
     damaged = content[:-4000] + bytes(4000)

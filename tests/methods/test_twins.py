@@ -22,6 +22,8 @@ def model_of(method, size=32, **options):
     ("method", "options"),
     [
         ("baseline", {"temperature": 0.2, "train_classes": 7}),
+        ("proto", {"mirror": True, "blend": 0.7, "views": 4}),
+        ("matching", {"mirror": True, "blend": 1.5}),
         ("mahalanobis", {"temperature": 3.0}),
         ("ridge", {"ridge": 0.5, "temperature": 2.0}),
         ("fedsnet", {"size": 48}),

@@ -48,7 +48,7 @@ def _of_transformers(config: Config, arrays: Arrays) -> Blueprint:
     vocabularies = "spiece.model", "tokenizer.model", "tokenizer.json"
     text = text_tower(config.part("text_config"), arrays, _USUAL, "text_model.head", vocabularies)
     form = TransformerForm(blocks, patch, grid, "attention")
-    if text:
+    if text and "logit_scale" in arrays:  # Towers that were fetched apart lack it.
         scale, bias = (float(arrays[f"logit_{name}"].item()) for name in ("scale", "bias"))
         offset = round(-bias * math.exp(-scale) - _EVEN_ODDS, 3)
         form = form._replace(text=(offset, len(arrays[text.key("tokens")]) > _MULTILINGUAL))

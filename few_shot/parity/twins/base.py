@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from few_shot.core.learner import DistanceOptions
+from few_shot.methods._steadying import SteadyOptions
 
 
 class Tasks(NamedTuple):
@@ -121,3 +122,15 @@ def freeze(backbone: nn.Module) -> None:
         if isinstance(module, nn.BatchNorm2d):
             module.__class__ = _FixedBatchNorm
             module.eval()
+
+
+class SteadyTwin(DistanceTwin):
+    options: SteadyOptions
+
+    def embed(self, images: Tensor) -> Tensor:
+        found = self.encoder(images)
+        if self.options.mirror and not self.network.training:
+            found = torch.stack([found, self.encoder(images.flip(3))]).mean(0)
+        if self.options.blend:
+            found = found + self.options.blend * found.mean((2, 3), keepdim=True)
+        return found.flatten(1)

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from few_shot.methods import MatchingOptions
-from few_shot.parity.twins.base import DistanceTwin
+from few_shot.parity.twins.base import SteadyTwin
 
 
-class MatchingTwin(DistanceTwin):
+class MatchingTwin(SteadyTwin):
     options: MatchingOptions
 
     def __init__(self, encoder: nn.Module, features: int, options: MatchingOptions) -> None:

@@ -1,0 +1,45 @@
+"""Features that change less when a photo's subject moves or faces the other way."""
+
+import math
+from dataclasses import dataclass
+
+from paddle import Tensor, nn
+
+from few_shot.core.learner import DistanceLearner, DistanceOptions, Learner
+from few_shot.errors import FewShotError
+from few_shot.options import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class SteadyOptions(DistanceOptions):
+    mirror: bool = option(False, "outside training, average an image's features and its mirror's")
+    blend: float = option(
+        0.0,
+        "add so many times the mean of a flattened map, such as Conv4's, to each of its places",
+        minimum=0,
+    )
+
+
+class SteadyLearner(DistanceLearner):
+    trains_on_features = True
+
+    def __init__(self, encoder: nn.Layer, options: SteadyOptions) -> None:
+        super().__init__(encoder, options)
+        if options.blend and math.prod(encoder.map_shape or [0]) != encoder.num_features:
+            raise FewShotError("--blend is for a backbone that flattens its map. Leave it out.")
+
+    @property
+    def embeds_plainly(self) -> bool:
+        kind = type(self)
+        is_own = kind.embed.__module__.startswith("few_shot.")
+        is_own &= kind.features_of is Learner.features_of
+        return is_own and not (self.options.mirror or self.options.blend)
+
+    def embed(self, images: Tensor) -> Tensor:
+        found = self.encoder(images)
+        if self.options.mirror and not self.training:
+            found = (found + self.encoder(images.flip(3))) * 0.5
+        if not self.options.blend:
+            return found
+        maps = found.reshape([0, self.encoder.map_shape[0], -1])
+        return (maps + maps.mean(2, keepdim=True) * self.options.blend).flatten(1)
