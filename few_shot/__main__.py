@@ -13,6 +13,7 @@ VERBS = {
     "eval": "score a model on test episodes, or on your labelled images",
     "fit": "save a classifier, given a few examples of each class",
     "predict": "label images, given a few examples of each class",
+    "suggest": "name the images of a pile that are most worth labelling",
     "embed": "write images' features to a NumPy file",
     "serve": "serve a classifier over HTTP, with a page on which to teach it",
     "export": "write a graph for ONNX Runtime or Paddle Inference",

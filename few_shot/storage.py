@@ -64,7 +64,7 @@ def remove_leftovers(target: Path) -> None:
         is_stale = file.name == f".{target.name}.{os.getpid()}.partial"  # An earlier process's.
         if is_stale or (writer.isdecimal() and not psutil.pid_exists(int(writer))):
             with suppress(OSError):
-                file.unlink()
+                shutil.rmtree(file) if file.is_dir() else file.unlink()
 
 
 def private_cache(name: str) -> Path:

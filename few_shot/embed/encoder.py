@@ -200,6 +200,13 @@ class Encoder:
         """The features [N, ...] that the head takes -> [N,F]."""
         return features.vectors_of(self.learner, found)
 
+    def each_vector(self, images: Sequence[Any]) -> list[np.ndarray]:
+        """[F] for each thing that has `features`, with no copy of those that are vectors."""
+        if self.learner.takes_features and not self.learner.wants_map:
+            return [each.features for each in images]
+        parts = (images[at : at + 256] for at in range(0, len(images), 256))
+        return [x for part in parts for x in self.vectors(np.stack([y.features for y in part]))]
+
     def prepare(self, source: ImageSource) -> np.ndarray:
         """float32 [C,H,W]"""
         return prepare_image(source, self.settings, self.invert)

@@ -8,12 +8,14 @@ from itertools import islice
 import numpy as np
 from PIL import Image
 
+from few_shot.core.features import unit
 from few_shot.gallery.example import Neighbour
+from few_shot.gallery.similarity import SimilarityScale
 
 _SKETCH_SIDE = 24
 _MOST_CHANGE, _MOST_LOCAL_CHANGE = 0.06, 0.25  # in units of the sketch's deviation
 _LEAST_SIMILARITY = 0.7
-_CANDIDATES = 4
+_CANDIDATES, _SKETCHED = 4, 128
 _SIMILARITIES_AT_ONCE = 1 << 23
 
 
@@ -53,6 +55,16 @@ class CopyFinder:
 
     def _are_copies(self, first: int, second: int) -> bool:
         return _match(self._sketch(first), self._sketch(second))
+
+
+def sketched(vectors: Sequence[np.ndarray], scale: SimilarityScale) -> np.ndarray:
+    """N vectors [F] -> short directions, whose products are about their similarities."""
+    size = len(vectors[0])
+    mixing = np.random.default_rng(0).standard_normal((size, _SKETCHED), np.float32)
+    parts = (
+        scale.directions(np.stack(vectors[at : at + 1024])) for at in range(0, len(vectors), 1024)
+    )
+    return np.vstack([unit(each @ mixing) if size > _SKETCHED else each for each in parts])
 
 
 def is_copy(pixel_hash: str, picture: Callable[[], bytes], nearest: Sequence[Neighbour]) -> bool:

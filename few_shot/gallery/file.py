@@ -116,6 +116,7 @@ def _write(store: Store, gallery: Gallery, changes: Changes) -> None:
 
     for table in "examples", "features", "originals":
         store.delete(table, changes.removed)
+    store.delete("originals", [each.id for each in changes.updated if not each.in_pile])
     store.delete("classes", changes.removed_classes)
     store.delete("facts", changes.dropped_facts)
     store.put("classes", map(class_row, changes.classes))

@@ -20,7 +20,9 @@ from few_shot.predict.flags import (
     classifier_from_arguments,
     examples_from_arguments,
 )
+from few_shot.predict.layouts import LAYOUTS
 from few_shot.predict.rows import Columns, Output, Row, csv_writer, json_writer, table_writer
+from few_shot.predict.writing import SetWriter
 from few_shot.storage import require_apart, require_writable
 
 if TYPE_CHECKING:
@@ -49,6 +51,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--maps", metavar="DIR", type=Path, help="for defects: write heat maps over the images"
     )
+    parser.add_argument(
+        "--write", metavar="DIR", type=Path, help="copy the images into a new labelled data set"
+    )
+    parser.add_argument("--layout", choices=LAYOUTS, help="of that set (default: folders)")
+    parser.add_argument(
+        "--val-share",
+        metavar="R",
+        type=float,
+        help="the share of that set that is for validation (default: none, or 0.2 for paddlex)",
+    )
     add_overwrite_flag(parser, "replace a --csv file that has been edited")
     parser.add_argument(
         "images", metavar="IMAGE_OR_DIR", nargs="+", help="images to label, or folders of them"
@@ -67,11 +79,17 @@ def _predict(arguments: argparse.Namespace) -> int:
     queries = find_queries(arguments.images)
     if arguments.maps:
         require_writable(arguments.maps / "map")
-        require_apart(arguments.maps, "--maps", [*arguments.images, arguments.support])
+    for name in filter(vars(arguments).get, ("maps", "write")):
+        require_apart(vars(arguments)[name], f"--{name}", [*arguments.images, arguments.support])
+    if not arguments.write and (arguments.layout or arguments.val_share is not None):
+        raise FewShotError("--layout and --val-share are for --write DIR. Add that.")
+    copier = arguments.write and SetWriter(arguments.write, arguments.layout, arguments.val_share)
 
     with Runtime.pick(vars(arguments)).applied():
         classifier = classifier_from_arguments(arguments, examples, more_images=len(queries))
-        failures = _write_answers(classifier, queries, arguments)
+        failures = _write_answers(classifier, queries, arguments, copier)
+        if copier:
+            copier.finish(classifier.gallery_)
     if arguments.csv:
         log.info("Wrote %d row(s) to %s.", len(queries), arguments.csv)
     if failures:
@@ -82,7 +100,10 @@ def _predict(arguments: argparse.Namespace) -> int:
 
 
 def _write_answers(
-    classifier: "Classifier", queries: Sequence[str], arguments: argparse.Namespace
+    classifier: "Classifier",
+    queries: Sequence[str],
+    arguments: argparse.Namespace,
+    copier: SetWriter | None,
 ) -> int:
     """Returns the number of queries that could not be read."""
     from tqdm import tqdm
@@ -91,7 +112,7 @@ def _write_answers(
 
     output, failures = Output(sys.stdout), 0
     columns = Columns.of(classifier, arguments.top, arguments.explain)
-    answers = classifier.answer_each(queries, columns.nearest)
+    results = classifier.predictor().each(queries, columns.nearest)
     with ExitStack() as stack:
         writers = (
             [map_writer(arguments.maps, queries, classifier.encoder)] if arguments.maps else []
@@ -108,12 +129,14 @@ def _write_answers(
         # Rows that scroll past are progress enough, and a bar would cut through them.
         scrolling = sys.stdout.isatty() and (arguments.json or not arguments.csv)
         paths = tqdm(queries, unit=" images", leave=False, disable=scrolling or None)
-        for path, answer in zip(paths, answers, strict=True):
-            row = Row(path, answer)
+        for path, result in zip(paths, results, strict=True):
+            row = Row(path, result if isinstance(result, FewShotError) else result[1])
+            if copier and not isinstance(result, FewShotError):
+                copier.add(path, *result)
             failures += bool(row.error)
             for write in writers:
                 write(row)
-            if output.abandoned and not arguments.csv:
+            if output.abandoned and not (arguments.csv or arguments.maps or copier):
                 break
     return failures
 

@@ -324,11 +324,6 @@ class Classifier:
             return gallery.remember(repr(own), lambda: Inspector.of(gallery, own))
         if fault := self._too_few(gallery.labels):
             raise FewShotError(f"{fault}.")
-        if self.transductive and not gallery.encoder.learner.sees_other_queries:
-            raise FewShotError(
-                f"This {self.model.method.title} model answers each image on its own. "
-                "Leave --transductive out, or choose a transductive --method."
-            )
         unknown, rate = self.unknown, self.unknown_rate
         threshold = gallery.remember(
             f"{unknown} {rate}", lambda: threshold_of(gallery, unknown, rate)

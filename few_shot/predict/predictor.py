@@ -16,11 +16,12 @@ from few_shot.gallery.similarity import for_views
 from few_shot.images.sources import ImageSource
 from few_shot.predict import heads
 from few_shot.predict.answers import Answer
+from few_shot.predict.pile import informed
 from few_shot.predict.unknown import BACKGROUND_MARGIN, Rule
 
 log = logging.getLogger(__name__)
 
-_MOST_JOINT_VALUES = 1 << 24
+_MOST_JOINT_VALUES, _MOST_PILE_VALUES = 1 << 24, 1 << 28
 _QUERIES_AT_ONCE = 32  # A large gallery is read once for them all.
 # An example overrules the head, wholly and then not at all, as the way to it grows from the first
 # of these shares of the way to any other class's example to the second.
@@ -45,7 +46,8 @@ class Predictor(NamedTuple):
         size = features.batch_size(encoder.settings.size)
         size = max(size, _QUERIES_AT_ONCE) if len(self.gallery.blocks) > 1 else size
         found = encoder.each(sources)
-        while batch := _all_of(found) if self.transductive else [*islice(found, size)]:
+        most = _MOST_JOINT_VALUES if encoder.learner.sees_other_queries else _MOST_PILE_VALUES
+        while batch := _all_of(found, most) if self.transductive else [*islice(found, size)]:
             good = [each for each in batch if isinstance(each, Embedding)]
             results = zip(good, self.answers(good, explain), strict=True)
             yield from (x if isinstance(x, FewShotError) else next(results) for x in batch)
@@ -80,15 +82,29 @@ class Predictor(NamedTuple):
         return answers
 
     def _joint_probabilities(self, images: Sequence[Embedding | Example]) -> np.ndarray:
-        found, learner = np.stack([each.features for each in images]), self.gallery.encoder.learner
         if len(self.gallery.labels) == 1:
-            return np.ones((len(found), 1), np.float32)
+            return np.ones((len(images), 1), np.float32)
+        if not (learner := self.gallery.encoder.learner).sees_other_queries:
+            return self._informed_by_pile(images)
+        found = np.stack([each.features for each in images])
         if learner.expects_even_queries:
             log.warning(
                 "With --transductive, %s expects about as many images of each class.",
                 self.gallery.encoder.model.method.title,
             )
         return features.joint_answers(learner, *heads.task_of(self.gallery)[:2], found)
+
+    def _informed_by_pile(self, images: Sequence[Embedding | Example]) -> np.ndarray:
+        """Foreign images take no part, and copies count once."""
+        gallery, alone = self.gallery, Predictor(self.gallery, Rule(self.threshold)).answers(images)
+        shares = np.stack([answer.probabilities for answer in alone])
+        known = {x.pixel_hash: at for at, x in enumerate(images) if not alone[at].rejected}
+        places = [*known.values()]
+        queries, examples = map(
+            gallery.encoder.each_vector, ([images[x] for x in places], gallery.rows)
+        )
+        shares[places] = informed(shares[places], queries, examples, gallery.columns)
+        return shares[[known.get(each.pixel_hash, at) for at, each in enumerate(images)]]
 
 
 def background_of(gallery: Gallery, size: int) -> np.ndarray:
@@ -127,12 +143,12 @@ def leaning(shares: Any, highest: Any, own: Any, nearest: Any, other: Any) -> An
     return shares + (own - shares) * (closeness * dissent)
 
 
-def _all_of(found: Iterator[Any]) -> list[Any]:
+def _all_of(found: Iterator[Any], most: int) -> list[Any]:
     joined, values = [], 0
     for each in found:
         joined.append(each)
         values += each.features.size if isinstance(each, Embedding) else 0
-        if values > _MOST_JOINT_VALUES:
+        if values > most:
             raise FewShotError(
                 f"--transductive holds all the images at once, and {len(joined):,} of these are "
                 "too many. Give fewer at a time, or leave it out."

@@ -159,7 +159,7 @@ def json_writer(output: Output, columns: Columns) -> Iterator[Writer]:
 
 @contextmanager
 def csv_table(target: Path, header: Sequence[str], overwrite: bool) -> Iterator[Callable]:
-    """Gives a function that writes a row of cells. The file appears when it is complete."""
+    """Gives a function that writes rows of cells. The file appears when it is complete."""
     # Excel needs the byte-order mark to read UTF-8, and the quotes where it splits at semicolons.
     with (
         editable_output(target, overwrite) as partial,
@@ -167,10 +167,14 @@ def csv_table(target: Path, header: Sequence[str], overwrite: bool) -> Iterator[
     ):
         # Unquoted, since a reader that keeps the mark would also keep the first name's quotes.
         csv.writer(file).writerow(header)
-        table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        yield lambda cells: table.writerow(
-            for_spreadsheet(x) if isinstance(x, str) else x for x in cells
-        )
+        yield csv_rows(file)
+
+
+def csv_rows(file: TextIO, end: str = "\r\n") -> Callable:
+    table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator=end)
+    return lambda *rows: table.writerows(
+        [for_spreadsheet(x) if isinstance(x, str) else x for x in cells] for cells in rows
+    )
 
 
 @contextmanager

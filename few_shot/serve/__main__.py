@@ -9,10 +9,12 @@ import socket
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from few_shot import cli
 from few_shot.core.runtime import Runtime
+from few_shot.datasets.files import list_images
 from few_shot.errors import FewShotError, import_extra
 from few_shot.predict.flags import add_classifier_arguments
 from few_shot.serve.limits import MIN_TOKEN_LENGTH
@@ -40,10 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         "served-MODEL.classifier in this folder)",
     )
     parser.add_argument(
-        "--host",
-        default="127.0.0.1",
-        help="default: %(default)s",
+        "--pile", metavar="DIR", type=Path, help="unlabelled images, to sort on the page"
     )
+    parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
     parser.add_argument(
         "--port", metavar="N", type=int, default=8000, help="default: 8000; 0 takes a free one"
     )
@@ -65,6 +66,12 @@ def _serve(arguments: argparse.Namespace) -> None:
 
     # Before Paddle loads, so that a wrong flag or a busy port is reported at once.
     access, target = _access(arguments), save_target(arguments)
+    if arguments.pile and arguments.read_only:
+        raise FewShotError("A pile is there to be labelled. Leave --read-only or --pile out.")
+    if arguments.pile and not (arguments.pile.is_dir() and list_images(arguments.pile)):
+        raise FewShotError(
+            f"--pile needs a folder with images in it, and {arguments.pile} is none."
+        )
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(arguments.host, arguments.port))
         service = open_service(arguments, target, stack)
@@ -72,7 +79,9 @@ def _serve(arguments: argparse.Namespace) -> None:
         from few_shot.serve.app import make_app
         from few_shot.serve.throttle import TimedProtocol
 
-        app = make_app(service, access, arguments.plugin or ())
+        app = make_app(
+            service, access, arguments.plugin or (), arguments.pile and arguments.pile.absolute()
+        )
         if target:
             log.info("Every edit is saved to %s.", target)
         address, is_made = _address(listener), _given_token(arguments) is None

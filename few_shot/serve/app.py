@@ -1,7 +1,9 @@
 """The routes, the page and the guards as one application, whose errors all have one form."""
 
+import asyncio
 import mimetypes
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from fastapi import Depends, FastAPI, Request, Response
@@ -18,6 +20,7 @@ from few_shot.serve import limits, schemas
 from few_shot.serve.edit_routes import Editor, editing_routes
 from few_shot.serve.guards import Access, Gate, error_response
 from few_shot.serve.limits import Refusal
+from few_shot.serve.pile_routes import fill_pile, pile_routes
 from few_shot.serve.routes import reading_routes
 from few_shot.serve.service import Service
 from few_shot.serve.throttle import Load, Throttle
@@ -29,9 +32,24 @@ MultiPartParser.spool_max_size = limits.MAX_BODY_BYTES  # An upload never reache
 mimetypes.add_type("text/javascript", ".js")  # Windows' registry may call it plain text.
 
 
-def make_app(service: Service, access: Access, plugins: Sequence[str] = ()) -> FastAPI:
+def make_app(
+    service: Service, access: Access, plugins: Sequence[str] = (), pile: Path | None = None
+) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        filling = pile and asyncio.create_task(fill_pile(editor, pile))
+        yield
+        if filling:
+            filling.cancel()
+
     # FastAPI's own pages of documentation load their scripts from elsewhere.
-    app = FastAPI(title="few-shot serve", version=__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="few-shot serve",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+    )
     index, load, editor = (_PAGE / "index.html").read_bytes(), Load(), Editor(service)
 
     @app.get("/", include_in_schema=False)
@@ -43,7 +61,11 @@ def make_app(service: Service, access: Access, plugins: Sequence[str] = ()) -> F
         """Answers once the model is loaded."""
         return schemas.Health(status="ok", ready=not (service.now.fault or load.is_full))
 
-    for routes in (reading_routes(editor, access, plugins), editing_routes(editor)):
+    for routes in (
+        reading_routes(editor, access, plugins),
+        editing_routes(editor),
+        pile_routes(editor),
+    ):
         app.include_router(
             routes,
             responses={"4XX": {"model": schemas.Error}, "5XX": {"model": schemas.Error}},

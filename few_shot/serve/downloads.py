@@ -8,14 +8,15 @@ from pathlib import Path
 from few_shot.errors import DiskError
 from few_shot.predict.classifier import Classifier
 from few_shot.serve.limits import Refusal
+from few_shot.serve.pile import images_of, without_images
 from few_shot.storage import full_scratch, scratch_folder
 
 
 def _saved(classifier: Classifier, folder: Path) -> Path:
-    """Without the pile's unlabelled images."""
+    """Without the pile, whose labelled images stay as examples."""
     file = folder / "served.classifier"
     try:
-        classifier.copy().edit(lambda gallery: gallery.remove(gallery.unlabelled)).save(file)
+        classifier.copy().edit(lambda x: without_images(x, images_of(x))).save(file)
     except DiskError as error:
         raise full_scratch() from error
     return file

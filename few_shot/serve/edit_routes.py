@@ -7,12 +7,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 from fastapi.responses import JSONResponse
 
+from few_shot.datasets.readers.folders import places_of
 from few_shot.errors import FewShotError
 from few_shot.gallery import learning
 from few_shot.gallery.gallery import Gallery
 from few_shot.serve import schemas
 from few_shot.serve.lanes import Lane
 from few_shot.serve.limits import Refusal
+from few_shot.serve.pile import unlearning
 from few_shot.serve.revision import Revision
 from few_shot.serve.service import Service
 from few_shot.serve.uploads import admit
@@ -26,6 +28,10 @@ class Editor:
     def __init__(self, service: Service) -> None:
         self.service, self._lane = service, Lane("edit")
         self._replies: dict[str, tuple[Any, dict[str, str]]] = {}
+        self.files_to_come = 0  # from the folder of --pile
+
+    async def run(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        return await self._lane.run(work, *arguments)
 
     async def current(self) -> Revision:
         """With what other programs have saved. It does not wait for an edit that is under way."""
@@ -107,7 +113,7 @@ def editing_routes(editor: Editor) -> APIRouter:
         """A class that loses its last example gets no more images, and is among `empty_classes`."""
 
         def change(gallery: Gallery) -> Gallery:
-            return learning.forgetting(gallery, service.now.examples(body.names, body.ids))
+            return unlearning(gallery, service.now.examples(body.names, body.ids))
 
         return await editor.acknowledge(request, lambda: service.edit(change))
 
@@ -127,6 +133,11 @@ def editing_routes(editor: Editor) -> APIRouter:
             return {"revision": now.number, "id": now.gallery.classes[label].id, "undo": undo}, undo
 
         return await editor.respond(request, work)
+
+    @routes.post("/classes/of-paths")
+    def classes_of_paths(body: schemas.Paths) -> list[schemas.Place]:
+        """For each path within some folder, the class that `few-shot fit` would give it."""
+        return [schemas.Place(label=x, part=y) for x, y in places_of(body.paths)]
 
     @routes.post("/classes/rename", response_model=schemas.Edited)
     async def rename_class(request: Request, body: schemas.Renaming) -> Response:
@@ -158,7 +169,7 @@ def editing_routes(editor: Editor) -> APIRouter:
 
     @routes.post("/settings", response_model=schemas.Edited)
     async def change_settings(request: Request, body: schemas.Settings) -> Response:
-        """When the answer is "unknown". Each setting means what its flag does."""
+        """When the answer is "unknown", or "defect". Each setting means what its flag does."""
         return await editor.acknowledge(
             request, lambda: service.configure(body.model_dump(exclude_unset=True))
         )

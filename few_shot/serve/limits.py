@@ -12,7 +12,8 @@ MAX_QUEUED_BYTES = 512 << 20  # of those, and of those that are arriving
 # For a request's headers, and for its body beyond a second for each SLOWEST_BYTES that it has sent.
 MAX_SENDING_SECONDS, SLOWEST_BYTES = 20, 50_000
 MAX_LISTED = 1000  # examples in one answer
-MAX_UNDONE_FILES = 100  # of the pile's uploads that one undo brings back at full size
+MAX_PILE = 50_000
+MAX_UNDONE_FILES = 100  # Removing more of the pile's uploads at once cannot be undone.
 MAX_UNDOS = 100
 MIN_TOKEN_LENGTH = 8
 

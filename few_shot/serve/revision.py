@@ -44,6 +44,10 @@ class Revision:
             members[example.label].append(example)
         return members
 
+    @cached_property
+    def by_name(self) -> dict[str, Example]:
+        return {example.name: example for example in self.gallery.by_id.values()}
+
     def stamp_of(self, label: Label) -> str:
         """It changes when the class gains or loses an example."""
         return key_of(sorted(example.id for example in self.members[label]))[:12]
@@ -54,8 +58,7 @@ class Revision:
 
     def examples(self, names: Sequence[str] = (), ids: Sequence[str] = ()) -> list[Example]:
         """By name or by id. A Classifier would also take a path."""
-        by_id = self.gallery.by_id
-        by_name = {example.name: example for example in by_id.values()} if names else {}
+        by_id, by_name = self.gallery.by_id, self.by_name if names else {}
         if missing := [x for x in names if x not in by_name] + [x for x in ids if x not in by_id]:
             raise Refusal(
                 404, f"There is no example {missing[0]!r}. GET /examples lists them.", "gone"

@@ -14,8 +14,9 @@ from few_shot.datasets.files import IMAGE_SUFFIXES
 from few_shot.datasets.labels import Label
 from few_shot.embed.embedding import Embedding
 from few_shot.embed.encoder import Encoder
-from few_shot.gallery.learning import source_of
 from few_shot.predict.answers import NEAREST
+from few_shot.predict.defects.finding import Finding
+from few_shot.predict.defects.inspector import Inspector
 from few_shot.predict.holdout import leave_one_out, why_not_scorable
 from few_shot.predict.rows import Columns, Row
 from few_shot.serve import downloads, limits, schemas
@@ -25,18 +26,17 @@ from few_shot.serve.guards import Access
 from few_shot.serve.lanes import Lane
 from few_shot.serve.limits import Refusal
 from few_shot.serve.revision import Revision
-from few_shot.serve.service import Service
 from few_shot.serve.uploads import Upload, admit
 from few_shot.text import as_text
 
 _BINARY = "application/octet-stream"
-_LARGE_SIDE = 1024
+_LARGE_SIDE, _SIDES = 1024, {"thumbnail": 128, "map": 640}
 
 
 def reading_routes(editor: Editor, access: Access, plugins: Sequence[str]) -> APIRouter:
     routes, previews = APIRouter(), Lane("preview")
     batcher = Batcher(editor.service, Lane("predict"))
-    scores = _Remembered("check", lambda classifier: _without_paths(leave_one_out(classifier)))
+    scores = _Remembered("check", leave_one_out)
     files = _Remembered("file", downloads.classifier_file)
     graphs = _Remembered("export", partial(downloads.onnx_graph, plugins=plugins))
     embedding = Lane("embed")
@@ -48,9 +48,10 @@ def reading_routes(editor: Editor, access: Access, plugins: Sequence[str]) -> AP
         top: Annotated[int | None, Query(ge=1, description="Give this many classes.")] = None,
         explain: Annotated[bool, Query(description="Name the nearest examples.")] = False,
         thumbnails: Annotated[bool, Query(description="Give a small copy of each.")] = False,
+        maps: Annotated[bool, Query(description="For `defects`: give each heat map.")] = False,
     ) -> Response:
         """A row for each image, in order. One that cannot be read has an `error` in its row."""
-        await refuse_unread(request, query=("top", "explain", "thumbnails"))
+        await refuse_unread(request, query=("top", "explain", "thumbnails", "maps"))
         uploads = await admit(images)
         await editor.current()
         revision, answers = await batcher.answer(uploads, NEAREST * explain)
@@ -58,10 +59,10 @@ def reading_routes(editor: Editor, access: Access, plugins: Sequence[str]) -> AP
         rows = [
             Row(x.name, answer).to_json(columns) for x, answer in zip(uploads, answers, strict=True)
         ]
-        for neighbour in (each for row in rows for each in row.get("nearest", ())):
-            neighbour["path"] = None
-        if thumbnails:
-            await previews.run(_add_thumbnails, revision, uploads, rows)
+        for row in rows if explain else ():
+            row |= {"nearest": _by_id(row["nearest"], revision)} if "nearest" in row else {}
+        for name in ["thumbnail"] * thumbnails + ["map"] * (maps and columns.inspects):
+            await previews.run(_add_pictures, name, revision, uploads, answers, rows)
         return JSONResponse(rows, headers=stamp(revision))
 
     @routes.post("/embed", response_model=list[schemas.Features])
@@ -81,11 +82,16 @@ def reading_routes(editor: Editor, access: Access, plugins: Sequence[str]) -> AP
             lambda: JSONResponse([*_embedded(now.gallery.encoder, uploads, patches)])
         )
 
+    @routes.get("/revision")
+    async def follow() -> schemas.State:
+        """What changes with every edit. It is cheap, so a page may ask often."""
+        return _state(await editor.current(), editor)
+
     @routes.get("/classifier")
     async def describe() -> schemas.Description:
         """Its classes, its settings, and whether it can answer."""
         now = await editor.current()
-        return await asyncio.to_thread(_description, now, editor.service, access)
+        return await asyncio.to_thread(_description, now, editor, access)
 
     @routes.get("/examples", response_model=list[schemas.Example])
     async def list_examples(
@@ -118,16 +124,24 @@ def reading_routes(editor: Editor, access: Access, plugins: Sequence[str]) -> AP
         return JSONResponse(rows, headers=headers)
 
     @routes.get("/thumbnails/{key}", response_class=Response)
-    async def thumbnail(key: str, large: bool = False) -> Response:
-        """An example as a JPEG of at most 128×128; or if `large`, from its file if it has one."""
+    async def thumbnail(key: str, large: bool = False, map: bool = False) -> Response:
+        """An image as a JPEG of at most 128×128; or if `large`, from its file if it has one.
+
+        For `defects`, `map` draws its heat map over it.
+        """
         (example,) = (now := editor.service.now).examples(ids=[key])
 
         def enlarged() -> bytes:
             original = editor.service.original(example)
-            source = io.BytesIO(original) if original else source_of(example)
-            return now.gallery.encoder.picture(source, _LARGE_SIDE)
+            return encoder.picture(io.BytesIO(original), _LARGE_SIDE) if original else picture
 
-        picture = await previews.run(enlarged) if large else example.thumbnail
+        def mapped() -> bytes:
+            (answer,) = now.classifier.predictor().answers([example])
+            return answer.over(picture) if isinstance(answer, Finding) else picture
+
+        picture, encoder = example.thumbnail, now.gallery.encoder
+        picture = await previews.run(enlarged) if large else picture
+        picture = await previews.run(mapped) if map and not now.fault else picture
         return Response(picture, media_type="image/jpeg")
 
     @routes.get("/check", response_model=dict[str, Any])
@@ -136,7 +150,7 @@ def reading_routes(editor: Editor, access: Access, plugins: Sequence[str]) -> AP
         now = await editor.current()
         if fault := why_not_scorable(now.gallery):
             raise Refusal(409, fault, "too_few")
-        return JSONResponse(await scores.of(now), headers=stamp(now))
+        return JSONResponse(_by_id(await scores.of(now), now), headers=stamp(now))
 
     @routes.get("/classifier/file", response_class=Response)
     async def download_file() -> Response:
@@ -169,12 +183,15 @@ def _attachment(content: bytes, name: str, revision: Revision) -> Response:
     return Response(content, headers=headers, media_type=_BINARY)
 
 
-def _add_thumbnails(revision: Revision, uploads: list[Upload], rows: list[dict[str, Any]]) -> None:
+def _add_pictures(
+    name: str, revision: Revision, uploads: list[Upload], answers: list[Any], rows: list[dict]
+) -> None:
     """Browsers cannot show TIFF or HEIC, nor hold hundreds of whole photos."""
-    for upload, row in zip(uploads, rows, strict=True):
+    for upload, answer, row in zip(uploads, answers, rows, strict=True):
         if "error" not in row:
-            picture = base64.b64encode(revision.gallery.encoder.picture(upload.file)).decode()
-            row["thumbnail"] = f"data:image/jpeg;base64,{picture}"
+            picture = revision.gallery.encoder.picture(upload.file, _SIDES[name])
+            picture = answer.over(picture) if isinstance(answer, Finding) else picture
+            row[name] = f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
 
 
 def _embedded(encoder: Encoder, uploads: list[Upload], patches: bool) -> Iterator[dict[str, Any]]:
@@ -188,30 +205,39 @@ def _embedded(encoder: Encoder, uploads: list[Upload], patches: bool) -> Iterato
             yield {"path": upload.name, "features": None, "error": str(found)}
 
 
-def _without_paths(value: Any) -> Any:
-    """Where the examples lie on this machine is no client's concern."""
+def _by_id(value: Any, now: Revision) -> Any:
+    """With examples' ids, and without their paths, which are no client's concern."""
     if isinstance(value, dict):
-        return {key: None if key == "path" else _without_paths(x) for key, x in value.items()}
-    return [*map(_without_paths, value)] if isinstance(value, list) else value
+        own = {"path": None, "id": now.by_name[value["name"]].id} if "path" in value else {}
+        return {key: _by_id(x, now) for key, x in value.items()} | own
+    return [_by_id(each, now) for each in value] if isinstance(value, list) else value
 
 
-def _description(now: Revision, service: Service, access: Access) -> schemas.Description:
+def _state(now: Revision, editor: Editor) -> schemas.State:
+    service = editor.service
+    own = {"warnings": list(service.warnings), "files_to_come": editor.files_to_come}
+    return schemas.State(revision=now.number, instance=service.instance, **own)  # type: ignore[arg-type]
+
+
+def _description(now: Revision, editor: Editor, access: Access) -> schemas.Description:
     classifier, gallery, model = now.classifier, now.gallery, now.classifier.model
+    service, predictor = editor.service, None if now.fault else classifier.predictor()
 
     def entry(label: Label) -> schemas.ClassCount:
         count, key = gallery.counts[label], gallery.classes[label].id
         return schemas.ClassCount(label=label, examples=count, id=key, stamp=now.stamp_of(label))
 
     return schemas.Description(
-        revision=now.number,
-        instance=service.instance,
+        **_state(now, editor).model_dump(),
         method=model.method.name,
         backbone=model.card.backbone.part.name,
         classes=[*map(entry, gallery.labels)],
         empty_classes=[*map(entry, sorted(gallery.classes.keys() - {*gallery.labels}))],
         ready=not now.fault,
         reason=now.fault,
-        warnings=list(service.warnings),
+        pile=sum(each.in_pile for each in gallery.by_id.values()) + editor.files_to_come,
+        inspects=model.inspects,
+        good=predictor.good if isinstance(predictor, Inspector) else None,
         unknown=classifier.unknown,
         unknown_rate=classifier.unknown_rate,
         threshold=None if now.fault else classifier.threshold_,

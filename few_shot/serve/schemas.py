@@ -1,5 +1,7 @@
 """The JSON of requests and answers, as /openapi.json describes it."""
 
+from typing import Annotated
+
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -68,6 +70,29 @@ class Settings(_Request):
     )
     unknown_rate: StrictFloat = 0.05
     reject: StrictFloat | None = None
+    good: Label | None = Field(None, description="This and the rest are for `defects`.")
+    threshold: StrictFloat | None = None
+    false_alarms: StrictFloat = 0.05
+    turns: StrictBool | None = None
+
+
+class Ids(_Request):
+    ids: list[str] = Field(min_length=1)
+
+
+class PileLabels(Ids):
+    label: Label | None = None
+    class_id: str | None = Field(None, description="In place of the label.")
+    at_random: StrictBool = Field(False, description="As its question said. It feeds the estimate.")
+
+
+class Paths(_Request):
+    paths: list[Annotated[str, Field(max_length=1024)]] = Field(max_length=100_000)
+
+
+class Place(BaseModel):
+    label: str | None
+    part: str | None = Field(description="train, val or test, if the folder has such parts.")
 
 
 class Error(BaseModel):
@@ -87,7 +112,13 @@ class Guess(BaseModel):
     probability: float
 
 
+class Region(BaseModel):
+    box: list[int] = Field(description="Left, top, right and bottom, in the image's pixels.")
+    anomaly: float
+
+
 class Neighbour(BaseModel):
+    id: str
     name: str
     label: Label
     path: None = Field(description="The server gives no paths.")
@@ -99,14 +130,60 @@ class Prediction(BaseModel):
 
     path: str = Field(description="The upload's file name.")
     label: Label | None
-    probability: float | None
-    rejected: bool = Field(description='Whether the label is the answer "unknown".')
+    probability: float | None = None
+    anomaly: float | None = Field(None, description="For `defects`, in place of a probability.")
+    regions: list[Region] | None = None
+    map: str | None = Field(None, description="The heat map over the image, as a data: URL.")
+    rejected: bool = Field(False, description='Whether the label is the answer "unknown".')
     closest: Label | None = Field(None, description='The likeliest class of an "unknown".')
     familiarity: float | None = None
     top: list[Guess] | None = None
     nearest: list[Neighbour] | None = None
     thumbnail: str | None = Field(None, description="A JPEG, as a data: URL.")
     error: str | None = None
+
+
+class PileImage(BaseModel):
+    id: str
+    name: str
+    label: Label | None
+    by_user: bool = Field(False, description="Whether the label is the user's, and no answer.")
+    predicted: Label | None = Field(None, description="The answer that it had before that.")
+    probability: float | None = None
+    anomaly: float | None = None
+    rejected: bool = False
+    closest: Label | None = None
+
+
+class Group(BaseModel):
+    images: int
+    ids: list[str] = Field(description="Of those nearest to its centre.")
+
+
+class Estimate(BaseModel):
+    """Of the last random questions, how many the classifier had right before it was told."""
+
+    asked: int
+    right: int
+    interval95: list[float]
+
+
+class Pile(BaseModel):
+    images: list[PileImage]
+    groups: list[Group]
+    estimate: Estimate
+
+
+class Question(BaseModel):
+    id: str
+    at_random: bool
+
+
+class State(BaseModel):
+    revision: int = Field(description="The number of edits since the server started.")
+    instance: str = Field(description="It changes when the server starts again.")
+    warnings: list[str] = Field(description="Of images that did not suit the model.")
+    files_to_come: int = Field(description="From the folder of --pile.")
 
 
 class Features(BaseModel):
@@ -149,16 +226,16 @@ class ClassCount(BaseModel):
     stamp: str = Field(description="It changes with the class's examples.")
 
 
-class Description(BaseModel):
-    revision: int = Field(description="The number of edits since the server started.")
-    instance: str = Field(description="It changes when the server starts again.")
+class Description(State):
     method: str
     backbone: str
     classes: list[ClassCount]
     empty_classes: list[ClassCount] = Field(description="They get no images.")
     ready: bool
     reason: str | None = Field(description="Why it is not ready.")
-    warnings: list[str] = Field(description="Of images that did not suit the model.")
+    pile: int = Field(description="How many images it has, or will have.")
+    inspects: bool = Field(description="Whether it looks for defects.")
+    good: Label | None = Field(description="The class of good parts, if it does.")
     unknown: bool | None
     unknown_rate: float
     threshold: float | None

@@ -17,6 +17,7 @@ from few_shot.images.decoding import UnreadableError
 from few_shot.predict.classifier import Classifier
 from few_shot.serve import limits
 from few_shot.serve.limits import Refusal
+from few_shot.serve.pile import unlearning
 from few_shot.serve.revision import Revision
 from few_shot.serve.uploads import Upload
 
@@ -71,14 +72,18 @@ class Service:
     def edit(
         self, change: Callable[[Gallery], Gallery], originals: Mapping[str, bytes] | None = None
     ) -> str | None:
-        """Returns the key that undoes it, if it changed anything."""
+        """Returns the key that undoes it, if it changed anything and can be undone."""
         before = self.now.gallery
         draft = self.now.classifier.copy().edit(change, keep_classes=True)
         if (after := draft.gallery_) is before:
             return None
-        gone = [x for key, x in before.by_id.items() if x.in_pile and key not in after.by_id]
-        kept = {x.id: self.original(x) for x in gone[: limits.MAX_UNDONE_FILES]}
+        uploads = (x for x in before.by_id.values() if x.in_pile and not x.path)
+        gone = [x for x in uploads if not (x.id in after.by_id and after.by_id[x.id].in_pile)]
+        can_undo = len(gone) <= limits.MAX_UNDONE_FILES
+        kept = {x.id: self.original(x) for x in gone * can_undo}
         self._publish(draft, originals)
+        if not can_undo:
+            return None
         undo = _Undo(*excerpts(before, after), {key: x for key, x in kept.items() if x})
         self._undos[key := new_id()] = undo
         if len(self._undos) > limits.MAX_UNDOS:
@@ -96,7 +101,7 @@ class Service:
 
         def change(gallery: Gallery) -> Gallery:
             undone = replayed(undo.after, undo.before, gallery)
-            back = [each for each in undone.rows if each.id not in gallery.by_id]
+            back = [x for x in undone.rows if x.id not in gallery.by_id and not x.in_pile]
             fresh = learning.without_repeats(gallery, back)  # One may have been added again since.
             return undone.remove({*back} - {*fresh})
 
@@ -119,9 +124,7 @@ class Service:
             if fresh
             else gallery
         )
-        key = self.edit(
-            lambda _: learning.forgetting(gallery, rivals) if move and rivals else gallery
-        )
+        key = self.edit(lambda _: unlearning(gallery, rivals) if move and rivals else gallery)
         own = {x.pixel_hash: x for x in gallery.rows if x.pixel_hash in hashes and x.label == label}
 
         def row(upload: Upload, example: Example) -> dict[str, Any]:
@@ -163,7 +166,7 @@ class Service:
 
         def change(gallery: Gallery) -> Gallery:
             theirs = {x.pixel_hash for x in gallery.rows if x.label == new_label != label}
-            twins = [each for each in gallery.of_class(label) if each.pixel_hash in theirs]
+            twins = [x for x in gallery.of_class(label) if x.pixel_hash in theirs and not x.in_pile]
             return gallery.remove(twins).rename_class(label, new_label)
 
         key = self.edit(change)
@@ -174,9 +177,7 @@ class Service:
     def remove_class(self, label: Label, stamp: str | None) -> str | None:
         if stamp not in (None, self.now.stamp_of(label)):
             raise Refusal(409, f"The class {label!r} has changed. Look at it again.", "changed")
-        return self.edit(
-            lambda x: learning.forgetting(x, x.of_class(label)).without_classes([label])
-        )
+        return self.edit(lambda x: unlearning(x, x.of_class(label)).without_classes([label]))
 
     def configure(self, settings: dict[str, Any]) -> None:
         draft = self.now.classifier.copy().set_params(**settings)
@@ -185,8 +186,12 @@ class Service:
         self._publish(draft)
 
     def original(self, example: Example) -> bytes | None:
-        """The file that was uploaded to the pile."""
-        is_kept = self.file and example.in_pile and not example.path and self.file.exists()
+        """The file of an image of the pile, if it is still at hand."""
+        if example.path:
+            return (
+                Path(x).read_bytes() if isinstance(x := learning.source_of(example), str) else None
+            )
+        is_kept = self.file and example.in_pile and self.file.exists()
         return read_original(self.file, example) if self.file and is_kept else None
 
     def _publish(self, draft: Classifier, originals: Mapping[str, bytes] | None = None) -> None:

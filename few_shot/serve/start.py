@@ -94,7 +94,7 @@ def _resumed(asked: "Classifier", target: Path, arguments: argparse.Namespace) -
 
     def identity(model: Any) -> object:
         card = model.card
-        return card.method, card.precision, card.images.tidy, backbone_hash(model)
+        return card.method, card.precision, card.images.tidy, model.inspects, backbone_hash(model)
 
     kept = Classifier.load(target, cache=not arguments.no_cache)
     given = {
@@ -104,6 +104,7 @@ def _resumed(asked: "Classifier", target: Path, arguments: argparse.Namespace) -
     }
     is_same = all(getattr(kept.model.card.options, name, None) == x for name, x in given.items())
     is_same &= arguments.bit_depth in (None, kept.encoder.settings.bit_depth)
+    is_same &= not arguments.resolution or asked.model.card.images == kept.model.card.images
     if identity(kept.model) != identity(asked.model) or not is_same or asked.invert > kept.invert:
         raise FewShotError(
             f"{target} was made with another model than {arguments.model}, or with other flags. "

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import IO, NamedTuple
+from typing import Any, NamedTuple
 
 from fastapi import UploadFile
 
@@ -13,7 +13,7 @@ from few_shot.serve.limits import Refusal
 
 class Upload(NamedTuple):
     name: str  # only ever text: nothing is opened or written by it
-    file: IO[bytes]
+    file: Any  # a binary file, or the Path of one in the folder of --pile
     error: str | None = None
 
 

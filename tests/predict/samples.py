@@ -5,6 +5,7 @@ import csv
 import numpy as np
 import paddle
 
+from examples.make_parts import draw_part
 from few_shot.backbones._weights import BatchNormWeights
 from few_shot.checkpoints import Card, new_model
 from few_shot.core import Episode
@@ -59,3 +60,7 @@ def write_queries(folder, change=lambda image: image):
 def read_csv(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def parts(start, count, flaw=None):
+    return [draw_part(seed, flaw)[0] for seed in range(start, start + count)]

@@ -10,7 +10,6 @@ from PIL import Image
 from examples.make_parts import KINDS, draw_part
 from few_shot import Classifier, FewShotError
 from few_shot.checkpoints import load_model
-from few_shot.core.registry import BACKBONES, register_published
 from few_shot.embed import surface
 from few_shot.eval import evaluate_classifier
 from few_shot.export import export_model
@@ -19,21 +18,7 @@ from few_shot.ops.choice import use_kernels
 from few_shot.ops.precision import nearness_to
 from few_shot.predict.defects import bank, scores
 from few_shot.predict.defects.threshold import refined, threshold_at
-from tests.backbones.small import SMALL
-from tests.predict.samples import read_csv
-
-
-@pytest.fixture
-def made_up(own_registries):
-    """A network of two blocks with random weights, at a low resolution."""
-    published = BACKBONES["defects"].published
-    register_published("defects", "DINOv2", SMALL["dinov2-small"], published._replace(source=""))
-    model = load_model("defects", resolution=168)
-    random = np.random.default_rng(0)
-    for weight in model.learner.parameters():
-        spread = np.prod(weight.shape[1:]) ** -0.5 if weight.ndim in (2, 4) else 0.02
-        weight.set_value(random.normal(weight.ndim == 1, spread, weight.shape).astype("f"))
-    return model
+from tests.predict.samples import parts, read_csv
 
 
 @pytest.fixture(scope="module")
@@ -42,10 +27,6 @@ def real():
         return load_model("defects")
     except FewShotError as error:
         pytest.skip(str(error))
-
-
-def parts(start, count, flaw=None):
-    return [draw_part(seed, flaw)[0] for seed in range(start, start + count)]
 
 
 def touches(box, other):

@@ -35,8 +35,9 @@ def test_rows_are_those_of_predict(serve, fitted, support, tmp_path, monkeypatch
 
     client = serve(fitted.copy().set_params(unknown=whole or None))
     rows = predict(client, images, **({"top": 2, "explain": True} if whole else {})).json()
+    ids = {each["name"]: each["id"] for each in client.get("/examples").json()}
     for each in (x for row in expected for x in row.get("nearest", ())):
-        each["path"] = None
+        each |= {"path": None, "id": ids[each["name"]]}
     assert rows == expected
     assert ["error" in row for row in rows] == [True, False, False, False, False, True, True]
     assert [row["label"] for row in rows[1:4]] == ["a", "b", "c"]

@@ -1,14 +1,14 @@
 """Class folders, perhaps inside a folder for each part."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from few_shot.datasets.files import Listing
 from few_shot.datasets.readers.table import Classes
 from few_shot.datasets.splits import PARTS, UNSPLIT, part_within, parts_among
 from few_shot.errors import FewShotError, some_of
-from few_shot.images.sources import Steps
+from few_shot.images.sources import DataFile, Steps
 
 log = logging.getLogger(__name__)
 
@@ -112,3 +112,18 @@ def require_clear(path: Path, listing: Listing, homes: dict[str, Steps]) -> None
         log.warning(
             "%s Taking the outer. For the inner, move them up, or list them in a table.", readings
         )
+
+
+def places_of(paths: Sequence[str]) -> list[tuple[str | None, str | None]]:
+    """The class and the part of each image, from its path alone. Either may be None."""
+    files = [DataFile((*path.split("/"),), Path(path)) for path in paths]
+    folders = {x.steps[:end] for x in files for end in range(1, len(x.steps))}
+    listing = Listing(sorted(files), [DataFile(x, Path(*x)) for x in sorted(folders)])
+    homes = part_folders(Path(), listing, top := top_of(listing)) or {UNSPLIT: top}
+    places = {
+        image.name: (name, part if len(homes) > 1 else None)
+        for part, home in homes.items()
+        for name, images in class_folders(listing, home).items()
+        for image in images
+    }
+    return [places.get(path, (None, None)) for path in paths]

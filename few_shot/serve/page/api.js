@@ -4,7 +4,7 @@ import { askSecret } from "./parts/dialogs.js";
 import { t } from "./words/index.js";
 
 const IMAGES_A_REQUEST = 8;
-const RETRIES = 5;
+const PASSING = [408, 502, 503, 504]; // Statuses after which the same request may succeed.
 
 let asking = null;
 
@@ -24,56 +24,62 @@ function askForToken(wasWrong) {
   return asking;
 }
 
-export async function request(url, options = {}, retries = RETRIES) {
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** Its error is in the page's language, and `isPassing` if trying again may be enough. */
+export async function request(url, options = {}) {
   const token = sessionStorage.getItem("token");
   const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
-  const response = await fetch(url, { ...options, headers }).catch(() => {
-    throw new Error(t.offline);
-  });
-  if (response.ok) return response;
+  let response, content;
+  try {
+    response = await fetch(url, { ...options, headers });
+    content = await response.blob();
+  } catch {
+    throw Object.assign(new Error(t.offline), { isPassing: true });
+  }
+  const json = async () => JSON.parse(await content.text());
+  if (response.ok) return { headers: response.headers, content, json };
   if (response.status === 401) {
     await askForToken(Boolean(token));
-    return request(url, options, retries);
+    return request(url, options);
   }
-  if (response.status === 503 && retries) {
-    await new Promise((resolve) => setTimeout(resolve, 1000));
-    return request(url, options, retries - 1);
-  }
-  const body = await response.json().catch(() => ({}));
-  throw new Error(body.error ?? `${response.status} ${response.statusText}`);
+  const { code, error } = await json().catch(() => ({}));
+  const isPassing = PASSING.includes(response.status);
+  const words = t.errors[code] ?? (isPassing ? t.offline : t.errors[response.status]) ?? t.refused(response.status, error);
+  throw Object.assign(new Error(words), { isPassing, code });
 }
 
 export const get = async (url) => (await request(url)).json();
 
-export async function post(url, body) {
-  const headers = { "Content-Type": "application/json" };
-  return (await request(url, { method: "POST", headers, body: JSON.stringify(body) })).json();
+/** The options of a POST, from a form or from JSON. */
+export function posting(body, headers = {}) {
+  if (body instanceof FormData) return { method: "POST", headers, body };
+  return { method: "POST", headers: { ...headers, "Content-Type": "application/json" }, body: JSON.stringify(body) };
 }
 
 /**
- * Sends images ({file, path}) a few at a time, and yields each lot as [{image, row, revision}].
- * One that is too large, or that has gone from the disk, gets an error in its own row.
+ * Sends images ({file, path}) a few at a time by `send(form)`, and yields each lot as
+ * {results: [{image, row}], undo}. One that is too large, or has gone, gets an error in its row.
  */
-export async function* upload(url, images, mostBytes, fields = {}) {
+export async function* upload(images, mostBytes, send, fields = {}) {
   const room = mostBytes - (1 << 16); // The rest is for the form's own lines.
   for (const lot of lotsOf(images, room)) {
     const body = new FormData();
     for (const [name, value] of Object.entries(fields)) body.append(name, value);
-    const faults = await Promise.all(lot.map((image) => faultOf(image, room)));
-    const good = lot.filter((_, place) => !faults[place]);
-    for (const { file, path } of good) body.append("images", file, path);
-    const response = good.length ? await request(url, { method: "POST", body }) : null;
+    const contents = await Promise.all(lot.map((image) => contentOf(image, room)));
+    lot.forEach(({ path }, place) => contents[place].error || body.append("images", contents[place], path));
+    const response = body.has("images") ? await send(body) : null;
     const rows = (await response?.json()) ?? [];
-    const revision = response && Number(response.headers.get("Classifier-Revision"));
-    yield lot.map((image, place) => {
-      return { image, revision, row: faults[place] ? { error: faults[place] } : rows.shift() };
-    });
+    for (const row of rows) if (row.error) row.error = t.cannotRead(row.path, row.error);
+    const results = lot.map((image, place) => ({ image, row: contents[place].error ? contents[place] : rows.shift() }));
+    yield { results, undo: response?.headers.get("Classifier-Undo") };
   }
 }
 
-async function faultOf({ file, path }, room) {
-  if (file.size > room) return t.tooLarge(path, Math.round(room / 2 ** 20));
-  return file.slice(0, 1).arrayBuffer().then(() => null, () => t.gone(path));
+/** In memory, so that a request can be sent again whatever happens to the file. */
+async function contentOf({ file, path }, room) {
+  if (file.size > room) return { error: t.tooLarge(path, Math.round(room / 2 ** 20)) };
+  return file.arrayBuffer().then((bytes) => new Blob([bytes]), () => ({ error: t.gone(path) }));
 }
 
 function lotsOf(images, room) {

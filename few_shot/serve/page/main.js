@@ -2,7 +2,7 @@
 
 import { keepingFocus } from "./parts/dom.js";
 import { complain } from "./parts/notices.js";
-import { onChange, refresh, store } from "./store.js";
+import { follow, onChange, store } from "./store.js";
 import * as check from "./views/check.js";
 import * as frame from "./views/frame.js";
 import * as sort from "./views/sort.js";
@@ -21,10 +21,9 @@ addEventListener("hashchange", () => {
   draw();
   scrollTo(0, 0);
 });
-addEventListener("focus", () => store.info && refresh().catch(() => {})); // Others may have edited.
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
   complain(event.reason);
 });
 draw();
-refresh();
+follow();

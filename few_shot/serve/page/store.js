@@ -1,62 +1,84 @@
-// What the page knows of the classifier.
+// What the page knows of the classifier. It follows the server, whoever edits.
 
-import { get } from "./api.js";
+import { get, pause } from "./api.js";
 
 export const store = {
   info: null, // GET /classifier
-  examples: new Map(), // by name
-  drafts: new Set(), // classes that were made here and have no example yet
-  warnings: [], // of images that did not suit the model
-  epoch: 0, // counts the changes seen; the server's revision starts anew when it does
+  classes: new Map(), // by id, in the order in which the page met them, so that none moves
+  epoch: "", // changes with every edit
+  isOffline: false,
 };
 
 const HUES = [275, 50, 155, 235, 5, 320, 125, 195];
+const FOLLOWING_PAUSE = 1500;
 
 const listeners = [];
-const hues = new Map();
+const places = new Map(); // of the classes' ids
+let byLabel = new Map();
 let asked = 0;
 let shown = 0;
-let seen = "";
+
+const stateOf = ({ instance, revision, warnings, files_to_come }) => JSON.stringify([instance, revision, warnings, files_to_come]);
 
 export const onChange = (listener) => listeners.push(listener);
 export const changed = () => listeners.forEach((listener) => listener());
 
 export async function refresh() {
   const turn = ++asked;
-  const [{ warnings, ...info }, examples] = await Promise.all([get("classifier"), get("examples")]);
-  const state = JSON.stringify([info, examples]);
+  const info = await get("classifier");
   if (turn < shown) return;
   shown = turn;
-  if (state === seen) return showWarnings(warnings);
-  seen = state;
-  Object.assign(store, { info, warnings });
-  store.examples = new Map(examples.map((each) => [each.name, { ...each, label: String(each.label) }]));
-  store.epoch += 1;
-  for (const { label } of info.classes) store.drafts.delete(String(label));
+  if (store.info && stateOf(info) === stateOf(store.info)) return;
+  const all = [...info.classes, ...info.empty_classes.map((each) => ({ ...each, isEmpty: true }))];
+  for (const { id } of all) if (!places.has(id)) places.set(id, places.size);
+  all.sort((a, b) => places.get(a.id) - places.get(b.id));
+  store.classes = new Map(all.map((each) => [each.id, { ...each, label: String(each.label) }]));
+  byLabel = new Map([...store.classes.values()].map((each) => [each.label, each]));
+  Object.assign(store, { info, epoch: `${info.instance} ${info.revision}` });
   changed();
 }
 
-export const refreshWarnings = async () => showWarnings((await get("classifier")).warnings);
-
-function showWarnings(warnings) {
-  if (warnings.join() === store.warnings.join()) return;
-  store.warnings = warnings;
-  changed();
+export async function follow() {
+  for (;;) {
+    const wasOffline = store.isOffline;
+    try {
+      if (!store.info || (!document.hidden && stateOf(await get("revision")) !== stateOf(store.info))) await refresh();
+      store.isOffline = false;
+    } catch {
+      store.isOffline = true;
+    }
+    if (wasOffline !== store.isOffline) changed();
+    await pause(FOLLOWING_PAUSE);
+  }
 }
 
-/** All classes, in the order in which the page met them, so that none moves while it is taught. */
-export function labels() {
-  const present = new Set([...store.info.classes.map(({ label }) => String(label)), ...store.drafts]);
-  present.forEach(hueOf);
-  return [...hues.keys()].filter((label) => present.has(label));
-}
-
-export const examplesOf = (label) => [...store.examples.values()].filter((each) => each.label === label);
+export const classes = () => [...store.classes.values()];
+export const classOf = (label) => byLabel.get(String(label));
 
 /** Past the chosen hues, the golden angle keeps any number of classes apart. */
 export function hueOf(label) {
-  if (!hues.has(String(label))) hues.set(String(label), HUES[hues.size] ?? (137.5 * hues.size) % 360);
-  return hues.get(String(label));
+  const place = places.get(classOf(label)?.id);
+  return place === undefined ? 25 : (HUES[place] ?? (137.5 * place) % 360);
 }
 
-export const isUnknown = (row) => "closest" in row;
+/** Something that the server gives, and that is fetched again, one request at a time, when `key` changes. */
+export class Followed {
+  value = null;
+  key = null; // that of the value
+  error = null;
+  #isAsking = false;
+
+  /** Meanwhile the old value stays, so that nothing on the page jumps. */
+  want(key, fetchIt) {
+    if (key === this.key || this.#isAsking) return this.value;
+    this.#isAsking = true;
+    const settle = async (outcome) => {
+      if (outcome.error?.isPassing) await pause(FOLLOWING_PAUSE);
+      else Object.assign(this, { key, error: null }, outcome);
+      this.#isAsking = false;
+      changed();
+    };
+    fetchIt().then((value) => settle({ value }), (error) => settle({ error }));
+    return this.value;
+  }
+}

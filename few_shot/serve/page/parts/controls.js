@@ -17,6 +17,7 @@ const ICONS = {
   download: "M12 4v11M7 10.5l5 5 5-5M5 20h14",
   move: "M4 12h15M13 6l6 6-6 6",
   again: "M19 12a7 7 0 11-2.5-5.4M19 4v4.5h-4.5",
+  enlarge: "M10.5 4a6.5 6.5 0 100 13 6.5 6.5 0 000-13M15.5 15.5L20 20M8 10.5h5M10.5 8v5",
   warning: "M12 4l9 16H3zM12 10.5v4M12 17.2v.01",
   teach: "M4 4h7v7H4zM13 4h7v7h-7zM4 13h7v7H4zM16.5 13v7M13 16.5h7",
   try: "M4 9V4h5M15 4h5v5M20 15v5h-5M9 20H4v-5M12 9a3 3 0 100 6 3 3 0 000-6",
@@ -32,10 +33,13 @@ export function icon(name) {
   return svg;
 }
 
+/** The second click of a double click may land on what has taken the first button's place. */
+export const once = (onclick) => (event) => event.detail > 1 || onclick(event);
+
 /** `look` is a class: primary, quiet, or bare for the icon alone. */
 export function button(text, onclick, { icon: name, look = "plain", key, ...rest } = {}) {
   const named = look === "bare" ? { "aria-label": text, title: text } : {};
-  const attributes = { type: "button", onclick, "data-key": key, ...named, ...rest };
+  const attributes = { type: "button", onclick: onclick && once(onclick), "data-key": key, ...named, ...rest };
   return h(`button.button.${look}`, attributes, name && icon(name), look !== "bare" && h("span", {}, text));
 }
 

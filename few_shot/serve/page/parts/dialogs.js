@@ -1,14 +1,14 @@
 // Questions that need an answer before the page goes on.
 
-import { labels } from "../store.js";
+import { classes } from "../store.js";
 import { t } from "../words/index.js";
-import { button, tag } from "./controls.js";
+import { button, icon, once, tag } from "./controls.js";
 import { byKey, fill, h } from "./dom.js";
 
 const MOST_CHOICES = 60;
 
 /** `content(answer)` makes the inside. Resolves to what `answer` was given, or null. */
-export function dialog(title, content, { closable = true } = {}) {
+export function dialog(title, content, { closable = true, look = "plain" } = {}) {
   const opener = document.activeElement?.dataset.key;
   return new Promise((resolve) => {
     let result = null;
@@ -24,7 +24,7 @@ export function dialog(title, content, { closable = true } = {}) {
     };
     const close = closable && button(t.close, () => answer(null), { icon: "close", look: "bare" });
     const top = h("header", {}, h("h3", {}, title), close);
-    const element = h("dialog", { "aria-label": title, onclose }, top, content(answer));
+    const element = h(`dialog.${look}`, { "aria-label": title, onclose }, top, content(answer));
     document.body.append(element);
     element.showModal();
   });
@@ -47,26 +47,41 @@ export function askSecret(title, help) {
   return dialog(title, content, { closable: false });
 }
 
-/** One of the classes, or a new name. */
-export function askClass(title, { except, value = "", listTitle } = {}) {
+export function confirm(title, help, verb) {
+  const go = (answer) => button(verb, () => answer(true), { look: "primary" });
+  return dialog(title, (answer) => [h("p", {}, help), h(".actions.end", {}, go(answer))]);
+}
+
+/**
+ * One of the classes, or {label} for a new one. Enter takes the marked choice: the first class that
+ * matches, unless `prefersNew`.
+ */
+export function askClass(title, { except, value = "", listTitle, prefersNew = false } = {}) {
   return dialog(title, (answer) => {
     const list = h(".chips");
-    const others = labels().filter((label) => label !== except);
-    const show = (typed) => {
-      const matches = others.filter((label) => label.toLowerCase().includes(typed.toLowerCase()));
-      fill(list, matches.slice(0, MOST_CHOICES).map((label) => chip(label, () => answer(label))));
+    const others = classes().filter(({ id }) => id !== except);
+    let marked = null;
+    const show = () => {
+      const typed = input.value === input.defaultValue ? "" : cleanName(input.value);
+      const place = ({ label }) => (label === typed ? -1 : label.toLowerCase().indexOf(typed.toLowerCase()) + 1);
+      const matches = others.filter(place).sort((a, b) => place(a) - place(b)).slice(0, MOST_CHOICES);
+      const fresh = typed && matches[0]?.label !== typed && { label: typed };
+      marked = typed ? (prefersNew && fresh) || matches[0] || fresh : null;
+      const choices = matches.map((each) => chip(each.label, () => answer(each)));
+      if (fresh) choices.push(h("button.chip", { type: "button", onclick: () => answer(fresh) }, icon("plus"), (prefersNew ? t.newName : t.newClass)(typed)));
+      choices[[...matches, fresh].indexOf(marked)]?.classList.add("marked");
+      fill(list, choices);
     };
-    const oninput = () => show(cleanName(input.value));
     const words = { placeholder: t.className, "aria-label": t.className };
-    const input = h("input", { type: "text", maxlength: 255, autofocus: true, value, oninput, ...words });
-    const submit = () => cleanName(input.value) && answer(cleanName(input.value));
-    show("");
+    const input = h("input", { type: "text", maxlength: 255, autofocus: true, value, oninput: show, ...words });
+    show();
     input.select();
     const go = button(t.ok, null, { look: "primary", type: "submit" });
-    return [form(submit, input, go), others.length && h("p", {}, listTitle ?? t.orChoose), list];
+    return [form(() => (marked || value) && answer(marked), input, go), others.length && h("p", {}, listTitle ?? t.orChoose), list];
   });
 }
 
-export function chip(label, onclick, key) {
-  return h("button.chip", { type: "button", onclick, "data-key": key }, tag(label));
+export function chip(label, onclick, key, shortcut) {
+  const attributes = { type: "button", onclick: once(onclick), "data-key": key, "aria-keyshortcuts": shortcut };
+  return h("button.chip", attributes, shortcut && h("kbd", { "aria-hidden": true }, shortcut), tag(label));
 }

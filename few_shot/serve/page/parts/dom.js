@@ -20,15 +20,28 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** An element that `redraw` replaces hands the focus to its successor, which has its data-key. */
+/**
+ * An element that `redraw` replaces hands the focus to its successor, which has its data-key. One
+ * that has none hands it to its nearest neighbour, so that the page stays where it is.
+ */
 export function keepingFocus(redraw) {
   const before = document.activeElement;
-  const key = before?.dataset?.key;
   const near = before?.closest("main > section");
+  const keys = neighbours(before, near);
   redraw();
   if (!before || before === document.activeElement) return;
-  const next = before.isConnected ? before : key && byKey(key);
+  const next = before.isConnected ? before : byKey(keys.find(byKey));
   (next || near?.querySelector("h2"))?.focus({ preventScroll: true });
+}
+
+/** Their keys: its own, those in its own grid or card, and then the section's. */
+function neighbours(element, section) {
+  const around = (within) => {
+    const keys = [...(within?.querySelectorAll("[data-key]") ?? [])].map(({ dataset }) => dataset.key);
+    const place = keys.indexOf(element.dataset.key);
+    return [...keys.slice(place + 1), ...keys.slice(0, Math.max(place, 0)).reverse()];
+  };
+  return element?.dataset?.key ? [element.dataset.key, ...[element.closest(".tiles"), element.closest("article"), section].flatMap(around)] : [];
 }
 
 export const byKey = (key) => document.querySelector(`[data-key="${CSS.escape(key)}"]`);

@@ -5,31 +5,25 @@ import { button, icon } from "./controls.js";
 import { h } from "./dom.js";
 
 const LIFETIME = 8000;
-const MOST_DETAILS = 50;
 
 const area = document.getElementById("notices");
-let undos = []; // They outlive their notices, for Ctrl+Z.
 let passing = null;
 
 /** One with `details` is a fault, and stays until it is closed. Any other replaces the last. */
-export function notify(text, { undo, details, isUndoByKey = true } = {}) {
+export function notify(text, { undo, retry, details } = {}) {
   const close = () => notice.remove();
-  const run = () => {
-    undos = undos.filter((each) => each !== run);
-    close();
-    return undo();
-  };
-  const list = details && h("ul", {}, details.slice(0, MOST_DETAILS).map((line) => h("li", {}, line)));
+  const then = (action) => () => (close(), action());
   const notice = h(
     details ? ".notice.fault" : ".notice",
     { role: details ? "alert" : "status" },
     icon(details ? "warning" : "tick"),
-    h(".words", {}, text, list),
-    undo && button(t.undo, run, { look: "quiet", "aria-keyshortcuts": "Control+Z" }),
+    h(".words", {}, text, details && h("ul", {}, details.map((line) => h("li", {}, line)))),
+    undo && button(t.undo, then(undo), { look: "quiet", "aria-keyshortcuts": "Control+Z" }),
+    retry && button(t.tryAgain, then(retry), { look: "quiet" }),
     button(t.close, close, { icon: "close", look: "bare" }),
   );
-  if (undo && isUndoByKey) undos.push(run);
-  for (const other of [...area.children]) if (other.textContent === notice.textContent) other.remove();
+  // One that can be tried again holds work of its own, however alike its words are.
+  for (const other of [...area.children]) if (!retry && other.textContent === notice.textContent) other.remove();
   if (!details) {
     passing?.remove();
     passing = notice;
@@ -39,9 +33,8 @@ export function notify(text, { undo, details, isUndoByKey = true } = {}) {
   area.append(notice);
 }
 
-export function complain(error) {
-  console.error(error);
-  notify(t.failed, { details: [error?.message ?? String(error)] });
+export function complain(error, retry) {
+  notify(t.failed, { details: [error?.message ?? String(error)], retry });
 }
 
 /** `work` calls `advance(count)`, which is false once the user has stopped it. 0 is no known total. */
@@ -64,13 +57,3 @@ export async function withProgress(title, total, work) {
     notice.remove();
   }
 }
-
-addEventListener("keydown", (event) => {
-  const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z" && !event.shiftKey;
-  // During an edit, it would undo the one before.
-  const isFree = !event.repeat && !document.querySelector("dialog, .notice.busy");
-  if (isUndo && isFree && undos.length && !event.target.matches("input[type=text]")) {
-    event.preventDefault();
-    undos.at(-1)();
-  }
-});

@@ -4,16 +4,16 @@ import { get } from "../api.js";
 import { moveExamples, removeExamples } from "../edits.js";
 import { bar, button, emptyState, heading, icon, tag } from "../parts/controls.js";
 import { fill, h, percent } from "../parts/dom.js";
-import { examplePicture } from "../parts/tiles.js";
-import { changed, store } from "../store.js";
+import { enlarge, picture } from "../parts/pictures.js";
+import { changed, classOf, Followed, store } from "../store.js";
 import { t } from "../words/index.js";
 import { currentTab, goTeach } from "./frame.js";
 
-const MOST_CASES = 48;
+const CASES_A_PAGE = 48;
 
 const section = document.getElementById("check");
-let result = null; // {epoch, score} or {epoch, error}
-let isAsking = false;
+const result = new Followed();
+let mostCases = CASES_A_PAGE;
 
 export function draw() {
   if (currentTab() === "check") fill(section, heading("check", t.checkTitle, t.checkHelp), content());
@@ -24,15 +24,13 @@ function content() {
   if (classes.length < 2 || classes.every(({ examples }) => examples < 2)) {
     return emptyState("check", t.checkEmpty, t.checkEmptyHelp, !store.info.read_only && goTeach());
   }
-  if (result?.epoch !== store.epoch) {
-    if (!isAsking) ask();
-    return h(".empty", {}, h("p", {}, t.checking), h("progress", { "aria-label": t.checking }));
-  }
+  const score = result.want(store.epoch, () => get("check"));
   if (result.error) {
-    const again = () => ((result = null), changed());
-    return emptyState("warning", t.failed, result.error, button(t.tryAgain, again, { icon: "again" }));
+    const again = () => (Object.assign(result, { key: null, error: null }), changed());
+    return emptyState("warning", t.failed, result.error.message, button(t.tryAgain, again, { icon: "again" }));
   }
-  const { score } = result;
+  if (!score) return h(".empty", {}, h("p", {}, t.checking), h("progress", { "aria-label": t.checking }));
+  section.ariaBusy = String(result.key !== store.epoch);
   const misfiled = new Set(score.misfiled.map(({ name }) => name));
   const others = score.mistakes.filter(({ name }) => !misfiled.has(name));
   return [
@@ -40,14 +38,6 @@ function content() {
     cases(t.misfiled, t.misfiledHelp, score.misfiled) || h(".hint.good", {}, icon("tick"), t.noneMisfiled),
     cases(t.hard, t.hardHelp, others),
   ];
-}
-
-async function ask() {
-  const { epoch } = store;
-  isAsking = true;
-  result = await get("check").then((score) => ({ epoch, score }), (error) => ({ epoch, error: error.message }));
-  isAsking = false;
-  changed();
 }
 
 function overall({ accuracy, correct, scored, interval95, protocol }) {
@@ -64,20 +54,22 @@ function overall({ accuracy, correct, scored, interval95, protocol }) {
 
 function byClass({ classes }) {
   const weakestFirst = classes.toSorted((a, b) => (a.accuracy ?? 2) - (b.accuracy ?? 2));
-  const rows = weakestFirst.map(({ label, accuracy, correct, examples }) =>
+  const rows = weakestFirst.map(({ label, accuracy, correct, scored }) =>
     accuracy === null
       ? h("li.bar", {}, tag(label), h("span.count", {}, t.needsSecond))
-      : bar(label, accuracy, `${correct}/${examples}`),
+      : bar(label, accuracy, `${correct}/${scored}`),
   );
   return h(".card", {}, h("header", {}, h("h3", {}, t.byClass)), h("ul.bars", {}, rows));
 }
 
 function cases(title, help, all) {
   const top = h(".heading", {}, h("div", {}, h("h3", {}, title, h("span.count", {}, String(all.length))), h("p", {}, help)));
-  return all.length && [top, h(".cases", {}, all.slice(0, MOST_CASES).map(oneCase))];
+  const showMore = () => ((mostCases += 4 * CASES_A_PAGE), changed());
+  const more = all.length > mostCases && button(t.showRest(all.length - mostCases), showMore, { key: `more ${title}` });
+  return all.length && [top, h(".cases", {}, all.slice(0, mostCases).map(oneCase)), more];
 }
 
-function oneCase({ name, label, predicted, probability, nearest }) {
+function oneCase({ id, name, label, predicted, probability, nearest }) {
   const facts = h(
     "dl",
     {},
@@ -86,14 +78,15 @@ function oneCase({ name, label, predicted, probability, nearest }) {
     h("dt", {}, t.looksLike),
     h("dd", {}, tag(predicted), h("span.figure", {}, percent(probability))),
     h("dt", {}, t.nearestShort),
-    h("dd", {}, nearest.map((each) => h(".tile", {}, examplePicture(each.name)))),
+    h("dd", {}, nearest.map((each) => h(".tile", {}, picture(each)))),
   );
+  const target = classOf(predicted);
   const actions = h(
     ".actions",
     {},
-    button(t.moveToClass(predicted), () => moveExamples([name], String(predicted)), { icon: "move" }),
-    button(t.remove, () => removeExamples([name]), { icon: "bin", look: "quiet" }),
+    target && button(t.moveToClass(predicted), () => moveExamples([id], target), { icon: "move", key: `check move ${id}` }),
+    button(t.remove, () => removeExamples([id]), { icon: "bin", look: "quiet", key: `check remove ${id}` }),
   );
-  const picture = h(".tile", {}, examplePicture(name));
-  return h("article.card.case", { "aria-label": name }, picture, facts, h("p.name", { title: name }, name), !store.info.read_only && actions);
+  const own = h("button.tile", { type: "button", "aria-label": t.enlarge, onclick: () => enlarge({ id, name }) }, picture({ id, name }));
+  return h("article.card.case", { "aria-label": name }, own, facts, h("p.name", { title: name }, name), !store.info.read_only && actions);
 }

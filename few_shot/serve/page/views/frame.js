@@ -1,21 +1,22 @@
 // What surrounds the views: tabs, downloads, the language, and whether edits are kept.
 
-import { request } from "../api.js";
 import { setPasteTarget } from "../inputs/files.js";
 import { button, emptyState, icon } from "../parts/controls.js";
-import { dialog } from "../parts/dialogs.js";
-import { fill, h, saveAs } from "../parts/dom.js";
-import { withProgress } from "../parts/notices.js";
+import { fill, h } from "../parts/dom.js";
+import { giveUp, queue } from "../queue.js";
 import { changed, store } from "../store.js";
 import { otherLanguage, switchLanguage, t } from "../words/index.js";
+import { offerDownloads } from "./downloads.js";
 
-const TABS = ["teach", "try", "sort", "check"];
+const tabIds = () => ["teach", "try", "sort", ...(store.info?.inspects ? [] : ["check"])];
 
 const dismissed = new Set();
+let home = null; // the tab that the page opened with
 
 export function currentTab() {
   const asked = location.hash.slice(2);
-  return TABS.includes(asked) ? asked : store.info?.read_only ? "try" : "teach";
+  if (store.info) home ??= store.info.read_only ? "try" : store.info.pile ? "sort" : "teach";
+  return tabIds().includes(asked) ? asked : home;
 }
 
 /** On a wide screen, Try also stands beside Teach. */
@@ -30,7 +31,7 @@ setPasteTarget(() => {
 export function draw() {
   const { info } = store;
   document.querySelector("main").dataset.tab = info ? currentTab() : "";
-  const tabs = TABS.map((id) => {
+  const tabs = tabIds().map((id) => {
     const attributes = { href: `#/${id}`, "aria-current": id === currentTab() ? "page" : null };
     return h("a", { ...attributes, "data-key": `tab ${id}` }, icon(id), t.tabs[id]);
   });
@@ -48,42 +49,31 @@ export function draw() {
     ),
   );
   const isAtRisk = info && !info.saved_as && !info.read_only;
-  fill(document.getElementById("banner"), isAtRisk && h("p", {}, icon("warning"), t.notSaved), warnings());
+  const banner = (...content) => h("p", {}, icon("warning"), content);
+  const waiting = queue.isWaiting && banner(t.waiting(queue.length), button(t.giveUp, giveUp, { look: "quiet", key: "give up" }));
+  fill(document.getElementById("banner"), waiting || (store.isOffline && banner(t.offline)), isAtRisk && banner(t.notSaved), info && warnings());
 }
 
 function warnings() {
-  return store.warnings.filter((text) => !dismissed.has(text)).map((text) => {
+  return store.info.warnings.filter((text) => !dismissed.has(text)).map((text) => {
     const close = button(t.close, () => (dismissed.add(text), changed()), { icon: "close", look: "bare" });
-    return h("p", {}, icon("warning"), h("span", {}, h("strong", {}, t.unsuited), " ", text), close);
+    return h("p", {}, icon("warning"), h("span", {}, h("strong", {}, t.unsuited), " ", t.serverWords(text)), close);
   });
 }
 
 function status({ read_only, saved_as }) {
   if (read_only) return h("span.status", {}, t.readOnly);
-  return saved_as && h("span.status.saved", { title: t.savedTo(saved_as) }, icon("tick"), h("span", {}, t.savedTo(saved_as)));
-}
-
-async function offerDownloads() {
-  const option = (answer, kind, title, help, disabled) =>
-    h("button.option", { type: "button", disabled, onclick: () => answer(kind) }, h("strong", {}, title), help);
-  const kind = await dialog(t.download, (answer) => [
-    option(answer, "file", t.classifierFile, t.classifierFileHelp, false),
-    option(answer, "onnx", t.onnxGraph, t.onnxGraphHelp, !store.info.ready),
-  ]);
-  if (!kind) return;
-  const stem = (store.info.saved_as ?? "few-shot").replace(/\.[^.]*$/, "");
-  const blob = await withProgress(t.preparing, 0, async () => (await request(`classifier/${kind}`)).blob());
-  saveAs(blob, `${stem}.${kind === "file" ? "classifier" : "onnx"}`);
+  if (queue.isWaiting || queue.wasRefused) return h("span.status.unsaved", { title: t.unsaved }, icon("warning"), h("span", {}, t.unsaved));
+  const words = queue.length ? t.saving : t.savedTo(saved_as);
+  return saved_as && h("span.status.saved", { title: words }, icon(queue.length ? "again" : "tick"), h("span", {}, words));
 }
 
 export const goTeach = () => h("a.button.primary.go-teach", { href: "#/teach" }, t.goTeach);
 
 /** What stands in for a view until the classifier can answer. */
 export function notReady(name) {
-  const { classes, unknown, reason } = store.info;
+  const { classes, unknown, inspects } = store.info;
   const isTooFew = classes.length < (unknown ? 1 : 2);
-  const help = isTooFew ? t.needClasses(classes.length) : t.needExamples;
-  const state = emptyState(name, t.notReady, help, goTeach());
-  if (!isTooFew) state.title = reason;
-  return state;
+  const help = inspects ? t.needGood : isTooFew ? t.needClasses(classes.length) : t.needExamples;
+  return emptyState(name, t.notReady, help, goTeach());
 }

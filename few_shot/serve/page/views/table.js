@@ -1,6 +1,5 @@
 // A pile as a CSV file, written by the rules of `few-shot predict --csv`.
 
-const COLUMNS = ["path", "label", "probability", "predicted", "corrected", "error"];
 const FORMULA = /^([\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20])/;
 
 /** A spreadsheet runs a cell that starts like a formula, unless an apostrophe leads. */
@@ -10,12 +9,13 @@ function cell(value) {
   return `"${FORMULA.test(text) ? "'" : ""}${text.replaceAll('"', '""')}"`;
 }
 
-export function pileAsCsv(entries) {
-  const lines = entries.map(({ path, row, correction }) => {
-    const isChanged = correction !== undefined && correction !== String(row.label);
-    const label = isChanged ? correction : row.label;
-    return [path, label, isChanged ? "" : row.probability, row.label, Number(isChanged), row.error].map(cell);
+/** `corrected` marks a label of the user's that is not the answer which the image had. */
+export function pileAsCsv(rows, inspects) {
+  const lines = rows.map(({ name, label, by_user, predicted, probability, anomaly }) => {
+    const [own, was] = by_user ? [label ?? "unknown", predicted ?? ""] : [label, label];
+    return [name, own, probability ?? anomaly, was, Number(Boolean(by_user) && label !== predicted)].map(cell);
   });
+  const header = ["path", "label", inspects ? "anomaly" : "probability", "predicted", "corrected"];
   // Excel needs the byte-order mark to read UTF-8.
-  return new Blob(["\ufeff", ...[COLUMNS, ...lines].map((cells) => `${cells.join()}\r\n`)], { type: "text/csv" });
+  return new Blob(["\ufeff", ...[header, ...lines].map((cells) => `${cells.join()}\r\n`)], { type: "text/csv" });
 }

@@ -1,5 +1,6 @@
 // Teach: the classes and their examples.
 
+import { get } from "../api.js";
 import * as edits from "../edits.js";
 import { openCamera } from "../inputs/camera.js";
 import { choose, dropZone } from "../inputs/files.js";
@@ -7,60 +8,94 @@ import { makePad } from "../inputs/pad.js";
 import { button, emptyState, heading, tag } from "../parts/controls.js";
 import { askClass, cleanName, dialog, form } from "../parts/dialogs.js";
 import { byKey, fill, h } from "../parts/dom.js";
-import { examplePicture, Tiles } from "../parts/tiles.js";
-import { hueOf, labels, store } from "../store.js";
+import { Tiles } from "../parts/tiles.js";
+import { changed, classes, classOf, Followed, hueOf, store } from "../store.js";
 import { t } from "../words/index.js";
+import { currentTab } from "./frame.js";
 import { importImages } from "./import.js";
+
+const CLASSES_A_PAGE = 60;
+const MOST_LISTED = 1000;
 
 const section = document.getElementById("teach");
 const tiles = new Tiles("teach", { onMove: moveSelected, onDelete: removeSelected });
-const nameInput = h("input", { type: "text", maxlength: 255 }); // It outlives a redraw, and its text too.
-let active = null; // the class that takes pasted images
+const lists = new Map(); // each class's examples, by its id
+// The form is never drawn again, or an input method would lose the word that it is composing.
+const nameInput = h("input", { type: "text", maxlength: 255 });
+const [top, buttons, cards] = [h("div"), h("span.contents"), h(".contents")];
+const tools = h(".row.wrap", {}, form(makeClass, nameInput, buttons));
+const [importer, more] = [h("span.contents"), h("span.contents")];
+let active = null; // the id of the class that takes pasted images
+let mostClasses = CLASSES_A_PAGE;
+
+tools.append(importer);
+fill(section, top, tools, cards, more);
 
 export function draw() {
+  if (currentTab() !== "teach") return;
   const canEdit = !store.info.read_only;
-  const examples = Map.groupBy(store.examples.values(), ({ label }) => label);
-  for (const name of tiles.selected) if (!store.examples.has(name)) tiles.selected.delete(name);
   nameInput.placeholder = nameInput.ariaLabel = t.newClassName;
   const folders = (look) =>
     button(t.importFolders, () => choose(importImages, { folder: true }), { icon: "folder", look, key: "import" });
-  const all = labels();
-  const add = button(t.addClass, null, { icon: "plus", look: "primary", type: "submit", key: "add class" });
+  const all = classes();
+  const shown = all.filter(({ id }, place) => place < mostClasses || id === active);
+  const total = all.reduce((sum, { examples }) => sum + examples, 0);
+  tools.hidden = !canEdit;
+  fill(top, heading("teach", t.teachTitle, all.length ? t.summary(all.length, total) : t.teachHelp));
+  fill(buttons, button(t.addClass, null, { icon: "plus", look: "primary", type: "submit", key: "add class" }));
+  fill(importer, all.length && folders());
+  tiles.keepOnly(new Set(shown.flatMap((each) => examplesOf(each).map(({ id }) => id))));
   fill(
-    section,
-    heading("teach", t.teachTitle, all.length ? t.summary(all.length, store.examples.size) : t.teachHelp),
-    canEdit && h(".row.wrap", {}, form(makeClass, nameInput, add), all.length && folders()),
-    !all.length && emptyState("teach", t.teachEmpty, t.teachEmptyHelp, folders()),
-    all.map((label) => card(label, examples.get(label) ?? [], canEdit)),
+    cards,
+    !all.length && canEdit && start(folders()),
+    shown.map((each) => card(each, canEdit)),
     tiles.toolbar(
       button(t.moveTo, moveSelected, { icon: "move", key: "teach move", "aria-keyshortcuts": "M" }),
-      button(t.remove, removeSelected, { icon: "bin", "aria-keyshortcuts": "Delete" }),
+      button(t.remove, removeSelected, { icon: "bin", key: "teach remove", "aria-keyshortcuts": "Delete" }),
     ),
   );
+  const showMore = () => ((mostClasses += 4 * CLASSES_A_PAGE), changed());
+  fill(more, shown.length < all.length && button(t.showRest(all.length - shown.length), showMore, { key: "more classes" }));
   if (canEdit) dropZone(section, importImages);
 }
 
-function makeClass() {
+function start(folders) {
+  if (!store.info.inspects) return emptyState("teach", t.teachEmpty, t.teachEmptyHelp, folders, h("a.button.plain", { href: "#/sort" }, t.startFromPile));
+  const take = (images) => edits.addExamples([[{ label: "good" }, images]]);
+  return dropZone(emptyState("teach", t.goodEmpty, t.needGood, button(t.chooseImages, () => choose(take), { icon: "image", look: "primary" })), take);
+}
+
+function examplesOf({ id, stamp, examples }) {
+  if (!lists.has(id)) lists.set(id, new Followed());
+  const wanted = Math.min(tiles.shown(id), examples);
+  const page = (_, place) => get(`examples?class_id=${id}&offset=${place * MOST_LISTED}&limit=${Math.min(wanted, MOST_LISTED)}`);
+  const fetchAll = async () => (await Promise.all(Array.from({ length: Math.ceil(wanted / MOST_LISTED) }, page))).flat();
+  return (examples && lists.get(id).want(`${stamp} ${wanted}`, fetchAll)) || [];
+}
+
+async function makeClass() {
   const label = cleanName(nameInput.value);
   if (!label) return nameInput.focus();
   nameInput.value = "";
-  edits.draftClass(label);
-  byKey(`files ${label}`).focus();
+  active = classOf(label)?.id ?? (await edits.addClass(label));
+  changed();
+  if (!nameInput.value) byKey(`image ${active}`)?.focus();
 }
 
-function card(label, examples, canEdit) {
-  const take = (images) => edits.addExamples(new Map([[label, images]]));
-  const action = (text, name, onclick, look) =>
-    button(text, onclick, { icon: name, look, key: `${name === "image" ? "files" : name} ${label}` });
-  const items = examples.map(({ name }) => ({ id: name, name, picture: () => examplePicture(name) }));
+function card(own, canEdit) {
+  const { id, label } = own;
+  const take = (images) => edits.addExamples([[own, images]]);
+  const action = (text, name, onclick, look) => button(text, onclick, { icon: name, look, key: `${name} ${id}` });
+  const examples = examplesOf(own);
+  const seen = own.examples ? (lists.get(id).key?.split(" ")[0] ?? "") : own.stamp; // The bin removes only what is shown.
   const element = h(
     "article.card.class",
-    { "--hue": hueOf(label), "aria-label": label, "data-label": label },
+    { "--hue": hueOf(label), "aria-label": label, "data-id": id },
     h(
       "header",
       {},
       h("h3", {}, tag(label)),
-      h("span.count", {}, t.examples(examples.length)),
+      h("span.count", {}, t.examples(own.examples)),
       canEdit && [
         h(
           ".actions.ways",
@@ -68,36 +103,37 @@ function card(label, examples, canEdit) {
           h("span.paste", {}, t.pasteHere),
           action(t.files, "image", () => choose(take), "quiet"),
           action(t.camera, "camera", () => photograph(label, take), "quiet"),
-          action(t.draw, "pen", () => sketch(label, take), "quiet"),
+          !store.info.inspects && action(t.draw, "pen", () => sketch(label, take), "quiet"),
         ),
         h(
           ".actions.own",
           {},
-          action(t.rename, "rename", () => rename(label), "bare"),
-          action(t.removeClass, "bin", () => edits.removeClass(label), "bare"),
+          action(t.rename, "rename", () => rename(own), "bare"),
+          action(t.removeClass, "bin", () => edits.removeClass(own, seen), "bare"),
         ),
       ],
     ),
-    examples.length ? tiles.grid(label, items, { selectable: canEdit }) : noExamples(label),
+    own.examples ? tiles.grid(id, label, examples, { selectable: canEdit, total: own.examples }) : noExamples(own, canEdit),
   );
-  element.classList.toggle("active", label === active);
+  element.classList.toggle("active", id === active);
   return canEdit ? dropZone(element, take) : element;
 }
 
-function noExamples(label) {
-  if (!store.drafts.has(label)) return h(".hollow", {}, t.nameOnly);
-  const byName = store.info.reads_names && !store.info.unknown;
-  return h(".hollow", {}, t.dropExamples, byName && button(t.useName, () => edits.addNamedClass(label)));
+function noExamples(own, canEdit) {
+  if (!own.isEmpty) return h(".hollow", {}, t.nameOnly);
+  const byName = canEdit && store.info.reads_names && !store.info.unknown;
+  return h(".hollow", {}, t.dropExamples, byName && button(t.useName, () => edits.useName(own)));
 }
 
-async function rename(label) {
-  const name = await askClass(t.renameTitle(label), { except: label, value: label, listTitle: t.orMerge });
-  if (name && name !== label) await edits.renameClass(label, name);
+async function rename(own) {
+  const options = { except: own.id, value: own.label, listTitle: t.orMerge, prefersNew: true };
+  const target = await askClass(t.renameTitle(own.label), options);
+  if (target) await edits.renameClass(own, target);
 }
 
 async function moveSelected() {
-  const label = await askClass(t.moveTitle(tiles.selected.size));
-  if (label && tiles.selected.size) await edits.moveExamples(tiles.take(), label);
+  const target = await askClass(t.moveTitle(tiles.selected.size));
+  if (target && tiles.selected.size) await edits.moveExamples(tiles.take(), target);
 }
 
 function removeSelected() {
@@ -116,13 +152,7 @@ async function collect(label, take, source, shoot, ...others) {
     urls.push(URL.createObjectURL(image.file));
     const picture = h("img", { src: urls.at(-1), alt: "" });
     strip.prepend(picture);
-    let isTaken = false;
-    try {
-      isTaken = await take([image]);
-    } finally {
-      if (isTaken) picture.classList.add("taken");
-      else picture.remove();
-    }
+    picture.classList.add((await take([image])) ? "taken" : "refused");
   };
   const isDone = await dialog(t.addTo(label), (answer) => [
     source.element,
@@ -146,7 +176,7 @@ function sketch(label, take) {
 function activate({ target }) {
   if (target.closest("dialog, #notices") || store.info?.read_only) return;
   const chosen = target.closest("#teach .class");
-  active = chosen?.dataset.label ?? null;
+  active = chosen?.dataset.id ?? null;
   for (const each of section.querySelectorAll(".class")) each.classList.toggle("active", each === chosen);
 }
 

@@ -1,6 +1,6 @@
 // Try: one image, its answer, the reasons for it, and a way to correct it.
 
-import { upload } from "../api.js";
+import { posting, request, upload } from "../api.js";
 import { addExamples, setUnknown } from "../edits.js";
 import { openCamera } from "../inputs/camera.js";
 import { choose, dropZone } from "../inputs/files.js";
@@ -8,8 +8,8 @@ import { makePad } from "../inputs/pad.js";
 import { bar, button, emptyState, heading, icon, tag } from "../parts/controls.js";
 import { askClass, chip } from "../parts/dialogs.js";
 import { fill, h, keepingFocus, percent } from "../parts/dom.js";
-import { examplePicture } from "../parts/tiles.js";
-import { hueOf, isUnknown, labels, refreshWarnings, store } from "../store.js";
+import { picture } from "../parts/pictures.js";
+import { classes, classOf, hueOf, store } from "../store.js";
 import { t } from "../words/index.js";
 import { isShown, notReady } from "./frame.js";
 import { sortImages } from "./sort.js";
@@ -26,13 +26,13 @@ let camera = null;
 let pad = null;
 let latest = null; // the image that was last asked about
 let answered = null; // {image, row}, as shown
-let askedAt = 0; // the store's epoch then
+let askedAt = ""; // the store's epoch then
 
 export function draw() {
-  const { ready, read_only, unknown, classes } = store.info;
+  const { ready, read_only, unknown, inspects } = store.info;
   if (camera && !(ready && isShown("try"))) stopCamera();
-  const onchange = ({ target }) => setUnknown(target.checked).finally(() => (target.checked = store.info.unknown));
-  const box = { type: "checkbox", role: "switch", checked: unknown, disabled: read_only, onchange };
+  const onchange = ({ target }) => setUnknown(target.checked).finally(() => (target.checked = Boolean(store.info.unknown)));
+  const box = { type: "checkbox", role: "switch", checked: Boolean(unknown), disabled: read_only, onchange };
   const toggle = h("label.switch", { title: t.unknownHelp }, h("input", { ...box, "data-key": "unknown" }), t.sayUnknown);
   const way = (text, name, onclick, isOn) =>
     button(text, onclick, { icon: name, key: `try ${name}`, "aria-pressed": isOn });
@@ -41,11 +41,11 @@ export function draw() {
     {},
     way(t.file, "image", () => choose(take, { multiple: false })),
     way(t.camera, "camera", toggleCamera, Boolean(camera)),
-    way(pad ? t.clear : t.draw, "pen", startPad, Boolean(pad)),
+    !inspects && way(pad ? t.clear : t.draw, "pen", startPad, Boolean(pad)),
   );
   fill(
     section,
-    heading("try", t.tryTitle, t.tryHelp, classes.length && toggle),
+    heading("try", t.tryTitle, t.tryHelp, store.classes.size && !inspects && toggle),
     ready ? h(".card.trial", {}, h(".query", {}, stage, ways), h(".result", {}, verdict, mending)) : notReady("try"),
   );
   camera?.element.play().catch(() => {}); // Moving a video pauses it.
@@ -63,11 +63,11 @@ function take(images) {
   // The server's thumbnail stands in for a format that the browser cannot show.
   const onerror = async () => {
     await asking;
-    picture.replaceWith(answered?.row.thumbnail ? h("img", { src: answered.row.thumbnail, alt: "" }) : icon("warning"));
+    own.replaceWith(answered?.row.thumbnail ? h("img", { src: answered.row.thumbnail, alt: "" }) : icon("warning"));
   };
-  const picture = h("img", { src: url, alt: images[0].path, draggable: "false", onerror });
-  for (const event of ["load", "error"]) picture.addEventListener(event, () => URL.revokeObjectURL(url));
-  fill(stage, picture);
+  const own = h("img", { src: url, alt: images[0].path, draggable: "false", onerror });
+  for (const event of ["load", "error"]) own.addEventListener(event, () => URL.revokeObjectURL(url));
+  fill(stage, own);
   const asking = ask(images[0]);
   keepingFocus(draw);
   return asking;
@@ -77,25 +77,26 @@ async function ask(image) {
   latest = image;
   const epoch = (askedAt = store.epoch);
   verdict.ariaBusy = String(!camera);
-  const url = `predict?top=${TOP}&explain=true&thumbnails=${!camera && !pad}`;
+  const url = store.info.inspects ? "predict?maps=true" : `predict?top=${TOP}&explain=true&thumbnails=${!camera && !pad}`;
   const isCurrent = () => image === latest && epoch === askedAt;
   let result = null;
   try {
-    for await (const [each] of upload(url, [image], store.info.max_body_bytes)) result = each;
-  } finally {
-    if (isCurrent()) show(result);
+    for await (const { results } of upload([image], store.info.max_body_bytes, (form) => request(url, posting(form)))) [result] = results;
+  } catch (error) {
+    result = { image, row: { error: error.message }, isRefused: true };
   }
-  if (!camera) await refreshWarnings();
+  if (isCurrent()) show(result);
 }
 
 function show(result) {
-  const kind = () => answered && !answered.row.error;
-  const before = kind();
+  const before = offered();
   answered = result;
   verdict.ariaBusy = "false";
   drawVerdict();
-  // Not at each frame of the camera, or a chip would vanish under the pointer.
-  if (!camera || before !== kind()) keepingFocus(drawMending);
+  if (result.row.map && !camera) fill(stage, h("img", { src: result.row.map, alt: t.heatMap }));
+  // With the camera, a chip must not change under the pointer.
+  const isAimedAt = mending.querySelector(".chip:hover");
+  if (!camera || (`${before}` !== `${offered()}` && !isAimedAt)) keepingFocus(drawMending);
 }
 
 function reset() {
@@ -141,34 +142,50 @@ function drawVerdict() {
   verdict.ariaLive = camera ? "off" : "polite";
   const row = answered?.row;
   if (!row) return fill(verdict, h("p.waiting", {}, latest ? t.looking : pad ? t.drawHere : t.answerHere));
-  if (row.error) return fill(verdict, emptyState("warning", t.unreadable(1), row.error));
-  const { threshold } = store.info;
+  const again = answered.isRefused && button(t.tryAgain, () => ask(answered.image), { icon: "again" });
+  if (row.error) return fill(verdict, emptyState("warning", again ? t.failed : t.unreadable(1), row.error, again));
+  const { threshold, inspects, good } = store.info;
+  if (inspects) {
+    const name = row.label === "defect" ? t.defect : String(row.label);
+    const finding = h(".answer", { "--hue": row.label === good ? 155 : 25 }, h("strong", {}, h("bdi", {}, name)));
+    const scale = h("p", {}, t.anomaly(row.anomaly.toFixed(3), threshold?.toFixed(3)));
+    return fill(verdict, finding, scale, camera && h("img.map", { src: row.map, alt: t.heatMap }));
+  }
   const familiar = t.familiarity(row.familiarity.toFixed(2), threshold?.toFixed(2));
-  const answer = isUnknown(row)
+  const answer = row.rejected
     ? h(".answer.unknown", {}, h("strong", {}, t.unknown), h("span", {}, t.closest(row.closest)))
     : h(".answer", { "--hue": hueOf(row.label) }, h("strong", {}, h("bdi", {}, String(row.label))), row.top.length > 1 && h("span.figure", {}, percent(row.probability)));
-  const near = (row.nearest ?? []).map(({ name, label, similarity }) =>
-    h("li", {}, h(".tile", {}, examplePicture(name), h("span.badge", {}, similarity.toFixed(2))), tag(label)),
+  const near = (row.nearest ?? []).map((each) =>
+    h("li", {}, h(".tile", {}, picture(each), h("span.badge", {}, each.similarity.toFixed(2))), tag(each.label)),
   );
   const bars = row.top.map(({ label, probability }) => bar(label, probability, percent(probability)));
   fill(
     verdict,
     answer,
-    bars.length > 1 && h(isUnknown(row) ? "ul.bars.faint" : "ul.bars", {}, bars),
+    bars.length > 1 && h(row.rejected ? "ul.bars.faint" : "ul.bars", {}, bars),
     near.length && [h("h4", {}, t.nearest, h("span", {}, familiar)), h("ul.nearest", {}, near)],
   );
 }
 
+/** The labels of the chips. */
+function offered() {
+  if (!answered || answered.row.error || store.info.read_only) return null;
+  const isFew = store.classes.size <= MOST_CHIPS || store.info.inspects;
+  return (isFew ? classes() : answered.row.top).map(({ label }) => String(label));
+}
+
 function drawMending() {
-  if (!answered || answered.row.error || store.info.read_only) return fill(mending);
-  const teach = (label, { image } = answered) => addExamples(new Map([[label, [image]]]), { correcting: true });
+  if (!offered()) return fill(mending);
+  const teach = (target, { image } = answered) => addExamples([[target, [image]]], { move: true });
   const other = async () => {
     const shown = answered;
-    const label = await askClass(t.whichClass(1));
-    if (label) await teach(label, shown);
+    const target = await askClass(t.whichClass(1));
+    if (target) await teach(target, shown);
   };
-  const likely = labels().length > MOST_CHIPS ? answered.row.top.map(({ label }) => String(label)) : labels();
-  const chips = likely.map((label) => chip(label, () => teach(label), `mend ${label}`));
-  const more = h("button.chip", { type: "button", onclick: other, "data-key": "mend" }, icon("plus"), t.otherClass);
-  fill(mending, h("h4", {}, t.wrong), h(".chips", {}, chips, more));
+  const good = store.info.inspects && classOf(store.info.good);
+  const targets = offered().map(classOf).filter((each) => each && each !== good);
+  const chips = targets.map((each) => chip(each.label, () => teach(each), `mend ${each.id}`));
+  const more = h("button.chip", { type: "button", onclick: other, "data-key": "mend" }, icon("plus"), good ? t.otherKind : t.otherClass);
+  const isGood = good && button(t.thisIsGood, () => teach(good), { icon: "tick", key: "mend good" });
+  fill(mending, h("h4", {}, t.wrong), isGood, h(".chips", {}, chips, more));
 }

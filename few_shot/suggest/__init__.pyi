@@ -1,0 +1,1 @@
+from .job import suggest as suggest
