@@ -182,7 +182,7 @@ def _answers(now: Revision, images: Sequence[Example]) -> dict[str, dict[str, An
         if isinstance(answer, Finding):
             known[image.id] = {"label": answer.label, "anomaly": answer.anomaly}
         else:
-            share = round(float(answer.probabilities.max()), 4)
+            share = math.floor(answer.probabilities.max() * 1e4) / 1e4
             known[image.id] = {"label": answer.label, "probability": share}
             known[image.id] |= (
                 {"rejected": True, "closest": answer.closest} if answer.rejected else {}

@@ -90,6 +90,7 @@ def test_a_pile_becomes_a_labelled_set_from_nothing(serve, empty, visit, tmp_pat
         )
         page.keyboard.type(f"{kind}\n")
         expect(card(page, kind, "sort")).to_be_visible()
+    page.evaluate("scrollTo(0, 0)")
     while not page.get_by_text("of its answers are right").count():
         name = page.locator(".question .stage img").get_attribute("alt")
         page.keyboard.press(str(1 + "xyz".index(name[0])))

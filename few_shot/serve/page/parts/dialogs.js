@@ -68,7 +68,7 @@ export function askClass(title, { except, value = "", listTitle, prefersNew = fa
       const fresh = typed && matches[0]?.label !== typed && { label: typed };
       marked = typed ? (prefersNew && fresh) || matches[0] || fresh : null;
       const choices = matches.map((each) => chip(each.label, () => answer(each)));
-      if (fresh) choices.push(h("button.chip", { type: "button", onclick: () => answer(fresh) }, icon("plus"), (prefersNew ? t.newName : t.newClass)(typed)));
+      if (fresh) choices.push(h("button.chip", { type: "button", onclick: () => answer(fresh) }, icon("plus"), (value ? t.newName : t.newClass)(typed)));
       choices[[...matches, fresh].indexOf(marked)]?.classList.add("marked");
       fill(list, choices);
     };

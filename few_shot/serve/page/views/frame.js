@@ -10,6 +10,7 @@ import { offerDownloads } from "./downloads.js";
 
 const tabIds = () => ["teach", "try", "sort", ...(store.info?.inspects ? [] : ["check"])];
 
+const brand = h("h1", {}, h("img", { src: "page/logo.svg", alt: "" }), "few-shot");
 const dismissed = new Set();
 let home = null; // the tab that the page opened with
 
@@ -38,7 +39,7 @@ export function draw() {
   const translate = () => (switchLanguage(), changed());
   fill(
     document.getElementById("top"),
-    h("h1", {}, h("img", { src: "page/logo.svg", alt: "" }), "few-shot"),
+    brand,
     h("nav", {}, tabs),
     h(
       ".actions",

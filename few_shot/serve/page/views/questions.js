@@ -1,6 +1,6 @@
 // "Which is this?", for the images that are most worth labelling, and how much is right so far.
 
-import { get } from "../api.js";
+import { get, pause } from "../api.js";
 import { labelPile } from "../edits.js";
 import { button, icon } from "../parts/controls.js";
 import { askClass, chip } from "../parts/dialogs.js";
@@ -13,6 +13,7 @@ import { currentTab } from "./frame.js";
 
 const LEAST_ASKED = 10; // for an estimate
 const REFILL_AT = 3;
+const RETRY_PAUSE = 2000;
 const MOST_CHIPS = 9;
 
 let waiting = []; // The one on the screen stays, whatever the server thinks by now.
@@ -23,6 +24,7 @@ let keys = {};
 
 export function questionCard(rows, estimate) {
   const isOpen = ({ id }) => rows.has(id) && !rows.get(id).by_user && !passed.has(id);
+  for (const id of passed) if (rows.get(id)?.by_user) passed.delete(id); // After an undo, it may come again.
   waiting = waiting.filter(isOpen);
   if (waiting.length <= REFILL_AT) refill();
   keys = {};
@@ -33,12 +35,13 @@ export function questionCard(rows, estimate) {
 }
 
 async function refill() {
-  const wanted = `${store.epoch} ${passed.size}`;
+  const wanted = `${store.epoch} ${passed.size} ${waiting.length}`;
   if (isAsking || askedAt === wanted) return;
   isAsking = true;
   const known = [...passed, ...waiting.map(({ id }) => id)].slice(-100);
-  waiting.push(...(await get(`pile/questions?${known.map((id) => `skip=${id}`).join("&")}`).catch(() => [])));
-  [askedAt, isAsking] = [wanted, false];
+  const fresh = await get(`pile/questions?${known.map((id) => `skip=${id}`).join("&")}`).catch(() => pause(RETRY_PAUSE));
+  waiting.push(...(fresh ?? []));
+  [askedAt, isAsking] = [fresh && wanted, false];
   changed();
 }
 
@@ -50,7 +53,7 @@ function ask({ id, at_random }, row) {
     await labelPile([id], target, at_random);
   };
   const other = async () => {
-    const target = await askClass(t.whichClass(1));
+    const target = await askClass(t.whichClass(1), { prefersNew: store.classes.size <= MOST_CHIPS });
     if (target) await answer(target);
   };
   const chips = classes().slice(0, MOST_CHIPS).map((each, place) => chip(each.label, (keys[place + 1] = () => answer(each)), `answer ${each.id}`, String(place + 1)));

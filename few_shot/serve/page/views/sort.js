@@ -60,7 +60,7 @@ export function draw() {
     !read_only && (inspects ? !ready && h(".hint", {}, t.needGood) : questionCard(byId, pile.estimate)),
     groups(pile.groups, byId),
     pile.groups.length && h(".heading", {}, h("h3", {}, t.byAnswer)),
-    cards.map(([key, members]) => card(key, members, cards.length > 12 ? 12 : 24)),
+    cards.map(([key, members]) => card(key, members, cards.length > 12 ? 11 : 23)),
     tiles.toolbar(
       button(t.moveTo, moveSelected, { icon: "move", key: "sort move", "aria-keyshortcuts": "M" }),
       !inspects && button(t.noClass, () => labelPile(tiles.take(), null), { key: "sort none" }),
@@ -98,7 +98,7 @@ function card(key, rows, first) {
     ...row,
     badge: badge(row),
     look: row.by_user ? "corrected" : row.probability < DOUBTFUL ? "doubtful" : null,
-    action: isFlagged(row) && (() => button(t.thisIsGood, () => labelPile([row.id], classOf(good)), { look: "quiet", key: `good ${row.id}` })),
+    action: isFlagged(row) && (() => button(t.thisIsGood, () => labelPile([row.id], classOf(good)), { icon: "tick", key: `good ${row.id}` })),
   }));
   const name = key === UNKNOWN ? t.unknown : key === UNSORTED ? t.unsorted : inspects && key === "defect" ? t.defect : key;
   const top = h("header", {}, h("h3", {}, typeof key === "string" ? tag(name) : h("span.tag.unknown", {}, name)), h("span.count", {}, t.images(rows.length)));
