@@ -13,6 +13,7 @@ BENCHMARKS = {
     "unknown": 'what the answer "unknown" loses and catches',
     "defects": "inspection of parts, beside AnomalyDINO in PyTorch",
     "pile": "what `suggest` and --transductive gain on a pile of unlabelled photos",
+    "distill": "small students beside their teacher",
     "gallery": "the cost of edits and queries with up to 100,000 examples",
     "published": "the scores of the models that come with the package",
     "speed": "our time against PyTorch's and the inference runtimes'",

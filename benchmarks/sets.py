@@ -41,6 +41,8 @@ SETS = {
     "groceries": PhotoSet("groceries.zip", {"groceries/train": 5, "groceries/test": 2}, False),
     "objects": PhotoSet("objects.zip", {"objects": 6}, False),
 }
+USUAL = (*SETS,)
+SETS["digits"] = PhotoSet("digits.zip", {"digits": 20}, False)
 
 
 class Photos(NamedTuple):
@@ -57,7 +59,7 @@ class Photos(NamedTuple):
         return drawn, np.flatnonzero(rest)
 
 
-def add_sets_flag(parser: argparse.ArgumentParser, default: Sequence[str] = (*SETS,)) -> None:
+def add_sets_flag(parser: argparse.ArgumentParser, default: Sequence[str] = USUAL) -> None:
     parser.add_argument("--sets", nargs="+", choices=SETS, default=default, metavar="SET")
 
 

@@ -14,9 +14,10 @@ VERBS = {
     "fit": "save a classifier, given a few examples of each class",
     "predict": "label images, given a few examples of each class",
     "suggest": "name the images of a pile that are most worth labelling",
+    "distill": "teach a small network what a classifier says of a pile",
     "embed": "write images' features to a NumPy file",
     "serve": "serve a classifier over HTTP, with a page on which to teach it",
-    "export": "write a graph for ONNX Runtime or Paddle Inference",
+    "export": "write a graph for ONNX Runtime, Paddle Inference or a browser",
     "convert": "convert weights between .safetensors, .pdparams and .pth",
     "parity": "compare Paddle's numbers with PyTorch's",
 }

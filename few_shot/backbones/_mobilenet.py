@@ -184,8 +184,8 @@ class MobileNet(LayeredBackbone):
         if isinstance(given, Sequence) and forward_only.applies(images, weights):
             return _FixedMobilePass
         is_first_order = shortcut.allowed() or not paddle.is_grad_enabled()
-        is_plain = images.stop_gradient and images.size > 0 and not isinstance(given, int)
-        return _MobilePass if runs_on_kernels(images) and is_first_order and is_plain else Pass
+        is_plain = runs_on_kernels(images) and images.stop_gradient and images.size > 0
+        return _MobilePass if is_first_order and is_plain and not isinstance(given, int) else Pass
 
     def _features(self, images: Tensor, run: Pass) -> Tensor:
         return self._pooled(self._steps(images, run)[-1], run)

@@ -33,13 +33,13 @@ def crop_and_flip(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return crops
 
 
-def jitter(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def jitter(pixels: np.ndarray, rng: np.random.Generator, reach: float = _JITTER) -> np.ndarray:
     """uint8 [N,C,H,W] -> float32 in [0, 1], with other brightness, contrast and saturation.
 
     Together the three are one affine map of the colours, so the pixels are mixed only once.
     """
     count, channels = pixels.shape[:2]
-    brightness, contrast, saturation = rng.uniform(1 - _JITTER, 1 + _JITTER, (3, count, 1, 1))
+    brightness, contrast, saturation = rng.uniform(1 - reach, 1 + reach, (3, count, 1, 1))
     colours = pixels.reshape(count, channels, -1).astype(np.float32)
     to_grey = np.array([_LUMA[channels]], np.float32)
     mean_grey = to_grey @ colours.mean(-1, keepdims=True)

@@ -1,4 +1,4 @@
-"""Write a graph for ONNX Runtime or Paddle Inference, after checking it against the model."""
+"""Write a graph for ONNX Runtime, Paddle Inference or a browser, once it agrees with the model."""
 
 import argparse
 import json
@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--out",
         metavar="PATH",
         required=True,
-        help="NAME.onnx; or for Paddle the NAME of NAME.json, NAME.pdiparams and NAME.card.json",
+        help="NAME.onnx; for Paddle, the NAME of NAME.json and two more files; for web, a folder",
     )
     parser.add_argument("--format", choices=FORMATS, default=FORMATS[0], help="default: onnx")
     parser.add_argument(
@@ -41,6 +41,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--int8",
         action="store_true",
         help="a smaller and faster ONNX graph, if it still answers the examples as before",
+    )
+    parser.add_argument(
+        "--pixels",
+        action="store_true",
+        help="the graph takes RGB bytes [N,H,W,3] of any size, and prepares them itself",
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--threads", type=int, default=0, metavar="N", help="for the CPU kernels")
@@ -56,7 +61,7 @@ def _export(arguments: argparse.Namespace) -> None:
             "or use --graph classifier."
         )
     # Before Paddle loads, so that a wrong path is reported at once.
-    target_files(arguments.out, arguments.format)
+    target_files(arguments.out, arguments.format, arguments.pixels)
     require_format(arguments.format, arguments.int8)
     examples = examples_from_arguments(arguments)
     os.environ.setdefault("GLOG_minloglevel", "2")  # Tracing logs a false alarm.
@@ -71,6 +76,7 @@ def _export(arguments: argparse.Namespace) -> None:
             format=arguments.format,
             graph=arguments.graph,
             int8=arguments.int8,
+            pixels=arguments.pixels,
         )
     print(json.dumps(result) if arguments.json else _summary(result))
 
@@ -79,9 +85,10 @@ def _summary(result: dict[str, Any]) -> str:
     def ports(shapes: dict[str, list[Any]]) -> str:
         return ", ".join(f"{name} [{','.join(map(str, axes))}]" for name, axes in shapes.items())
 
-    card = result["card"]
+    card, helper = result["card"], result.get("preparation")
     lines = [
-        f"Wrote {', '.join(result['files'])}, and {result['preparation']} to prepare its images",
+        f"Wrote {', '.join(result['files'])}"
+        + f", and {helper} to prepare its images" * bool(helper),
         f"{card['graph']} graph: {ports(card['inputs'])} -> {ports(card['outputs'])}",
         f"Largest difference from the model: {result['max_difference']:.1e}",
     ]

@@ -12,8 +12,8 @@ import numpy as np
 from few_shot.checkpoints import Model
 from few_shot.core.runtime import full_precision
 from few_shot.errors import FewShotError
-from few_shot.export import onnx_format, paddle_format
-from few_shot.export.graphs import build_graph, describe
+from few_shot.export import onnx_format, paddle_format, web
+from few_shot.export.graphs import build_graph, describe, with_pixels
 from few_shot.export.int8_check import require_checkable, to_int8
 from few_shot.export.preparation import write_preparation
 from few_shot.export.targets import put_in_place, require_format, target_files
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 TOLERANCE = 1e-4
 
-_WRITERS = {"onnx": onnx_format, "paddle": paddle_format}
+_WRITERS = {"onnx": onnx_format, "paddle": paddle_format, "web": onnx_format}
 
 
 def export_model(
@@ -36,17 +36,19 @@ def export_model(
     format: str = "onnx",
     graph: str | None = None,
     int8: bool = False,
+    pixels: bool = False,
 ) -> dict[str, Any]:
     """Write a graph, if it agrees with the model in the real runtime.
 
-    `format` is "onnx" or "paddle". `graph` is "encoder", "classifier" (the default for a fitted
-    Classifier or its file) or "episode" (the default otherwise). The result has the `files`
+    `format` is "onnx", "paddle" or "web", which is a folder with a page. `graph` is "encoder",
+    "classifier" (the default for a fitted Classifier or its file) or "episode" (the default
+    otherwise). With `pixels`, it takes RGB bytes [N,H,W,3] of any size. The result has the `files`
     written, the `max_difference` from the model, and the graph's `card`.
 
     With `int8`, the ONNX graph that passed is then reduced, and checked again on the examples. The
     result's `int8` says how many of their answers changed.
     """
-    targets = target_files(out, format)
+    targets, pixels = target_files(out, format, pixels), pixels or format == "web"
     require_format(format, int8)
     writer = _WRITERS[format]
     writer.require()
@@ -54,6 +56,8 @@ def export_model(
     encoder = classifier.encoder
     with evaluating(encoder.learner), scratch_folder() as folder:
         built = build_graph(classifier, graph)
+        built = with_pixels(built, encoder) if pixels else built
+        runtime = web.fetch_runtime(built, int8) if format == "web" else None
         gallery = require_checkable(built, getattr(classifier, "gallery_", None)) if int8 else None
         card = describe(built, encoder.model, encoder.invert)
         card["precision"] = "int8" if int8 else "float32"
@@ -77,8 +81,9 @@ def export_model(
             raise _refusal(cause, built.name, format)
         result = {"files": [*map(str, targets)], "max_difference": difference, "card": card}
         result |= {"int8": to_int8(files[0], built, gallery)} if gallery else {}
-        put_in_place(files, targets)
-        result["preparation"] = str(write_preparation(targets[0].parent))
+        files += web.write_page(files, runtime) if runtime else []
+        put_in_place(files[: len(targets)], targets)
+        result |= {} if pixels else {"preparation": str(write_preparation(targets[0].parent))}
     if (precision := encoder.model.card.precision) != "float32":
         log.info(
             "`predict` rounds to %s and the graph does not, so a tie may fall otherwise.", precision

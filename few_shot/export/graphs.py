@@ -17,13 +17,14 @@ from paddle import Tensor
 from few_shot.checkpoints import Card, Model
 from few_shot.core.features import as_vectors, unit
 from few_shot.core.learner import Learner, State
-from few_shot.embed.encoder import BLANK_RANGE
+from few_shot.embed.encoder import BLANK_RANGE, Encoder
 from few_shot.embed.surface import contrast_of, patches_of
 from few_shot.errors import FewShotError
-from few_shot.export.probes import Feed, batches, episodes, invented_images, likenesses
+from few_shot.export.pixels import prepared, require_plain
+from few_shot.export.probes import Feed, as_pixels, batches, episodes, invented_images, likenesses
 from few_shot.export.targets import SIGNATURES, Signature
 from few_shot.gallery.similarity import SimilarityScale, directions, for_views
-from few_shot.images.preparing import prepare_image
+from few_shot.images.preparing import ImageSettings, prepare_image
 from few_shot.predict import heads
 from few_shot.predict.classifier import Classifier
 from few_shot.predict.defects.finding import WORST
@@ -49,13 +50,19 @@ class Graph(NamedTuple):
     probes: list[Feed]
     classes: list[Any] | None = None
     rules: Mapping[str, float] = MappingProxyType({})  # for "unknown": `threshold` and `reject`
+    takes_pixels: bool = False
 
     @property
     def signature(self) -> Signature:
         """Programs may count a graph's outputs, so `familiarity` is there only if it has a use."""
         inputs, outputs = SIGNATURES[self.name]
+        inputs = {"pixels": "Nyxc"} if self.takes_pixels else inputs
         has_use = self.name == "classifier" and "threshold" in self.rules
         return Signature(inputs, outputs | ({"familiarity": "N"} if has_use else {}))
+
+    @property
+    def input_type(self) -> str:
+        return "uint8" if self.takes_pixels else "float32"
 
     def shape(self, axes: str) -> list[int | str]:
         """A number for each fixed axis, and its letter for each free one."""
@@ -98,6 +105,30 @@ def build_graph(classifier: Classifier, name: str | None) -> Graph:
     if isinstance(predictor := classifier.predictor(), Inspector):
         return _inspection(predictor)
     return _classifier(predictor, sizes)
+
+
+def image_settings(graph: Graph, model: Model) -> ImageSettings:
+    """A graph has one shape of frame, where the model follows each image's."""
+    images = model.card.images
+    frame: dict[str, Any] = {"size": graph.sizes["H"], "width": graph.sizes["W"], "patch": None}
+    return replace(images, **frame) if images.patch else images
+
+
+def with_pixels(graph: Graph, encoder: Encoder) -> Graph:
+    """The same graph, taking decoded images of any size."""
+    if graph.name == "episode":
+        raise FewShotError(
+            "--pixels is for a graph with one input. Give --support or --graph encoder."
+        )
+    require_plain(settings := image_settings(graph, encoder.model))
+
+    def outputs(given: State, pixels: Tensor) -> list[Tensor]:
+        return graph.function(given, prepared(pixels, settings, encoder.invert))
+
+    feeds = [as_pixels(feed["images"], settings, encoder.invert) for feed in graph.probes]
+    return graph._replace(
+        function=outputs, probes=feeds, sizes=graph.sizes | {"c": 3}, takes_pixels=True
+    )
 
 
 def _encoder(learner: Learner, card: Card, sizes: dict[str, int]) -> Graph:
@@ -210,7 +241,9 @@ def _episode(model: Model, sizes: dict[str, int]) -> Graph:
 
     def probabilities(given: State, support: Tensor, labels: Tensor, query: Tensor) -> list[Tensor]:
         found = [_features_of(learner, images) for images in (support, query)]
-        if learner.takes_features:
+        if hasattr(learner, "traced_logits") and not paddle.in_dynamic_mode():
+            logits = learner.traced_logits(support, labels, query)
+        elif learner.takes_features:
             logits = learner.score(learner.summarise(found[0], labels), found[1])
         else:
             logits = learner.classify(learner.adapt(support, labels), query)
@@ -220,7 +253,7 @@ def _episode(model: Model, sizes: dict[str, int]) -> Graph:
         rows = paddle.matmul(queries, examples, transpose_y=True)
         return [_overruled(F.softmax(logits), rows, places)]
 
-    feeds = episodes(card.images)
+    feeds = episodes(card.images, getattr(card.options, learner.ways_option or "", 5))
     size = as_vectors(learner, _features_of(learner, paddle.to_tensor(feeds[0]["query"]))).shape[1]
     centre = paddle.to_tensor(for_views(SimilarityScale.of(model).centre, size))
     return Graph("episode", learner, probabilities, {"centre": centre}, sizes, feeds)
@@ -232,9 +265,7 @@ def _features_of(learner: Learner, images: Tensor) -> Tensor:
 
 def describe(graph: Graph, model: Model, invert: bool) -> dict[str, Any]:
     card = model.card
-    images, (inputs, outputs) = card.images, graph.signature
-    if images.patch:
-        images = replace(images, size=graph.sizes["H"], width=graph.sizes["W"], patch=None)
+    images, (inputs, outputs) = image_settings(graph, model), graph.signature
     return {
         "format": FORMAT_VERSION,
         "graph": graph.name,

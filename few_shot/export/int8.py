@@ -8,7 +8,7 @@ way, no image's answer depends on the others in its batch.
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from onnx import helper, numpy_helper
 from paddle import nn
 
 from few_shot.export.onnx_format import drop_unused
+from few_shot.export.probes import Feed
+from few_shot.export.rounding import MOST_INPUTS, rounded, windows_of
 from few_shot.kernels.dense import HADAMARD
 
 # Weights are signed, for speed. A CPU without VNNI then adds two products in 16 bits, and with more
@@ -26,16 +28,17 @@ from few_shot.kernels.dense import HADAMARD
 _LEVELS, _ZERO, _KERNEL_LEVELS = 90, np.uint8(90), 63
 _LEAST_SIZE = np.float32(1e-30)
 _HEADROOM = 1.25  # Other images reach further than the few that are measured.
+_SAMPLED_WINDOWS = 8192
 _CPU = ["CPUExecutionProvider"]
 
 
-def quantise(file: Path, backbone: nn.Layer, images: Iterable[np.ndarray]) -> None:
-    """In place. `images`, each [C,H,W], are read only if there are convolutions to calibrate."""
+def quantise(file: Path, backbone: nn.Layer, feeds: Sequence[Feed]) -> None:
+    """In place. `feeds` are read only if there are convolutions to calibrate."""
     model = _simplified(file)
     _Products(model.graph, backbone).rewrite()
     # A transformer's one convolution, for its patches, is little work.
-    if sum(node.op_type == "Conv" for node in model.graph.node) > 1:
-        _Convolutions(model, images).rewrite()
+    if len(convolutions := [node for node in model.graph.node if node.op_type == "Conv"]) > 1:
+        (_Kernels if any(map(_is_grouped, convolutions)) else _Convolutions)(model, feeds).rewrite()
     onnx.save(model, file)
     onnx.checker.check_model(file)
 
@@ -130,16 +133,51 @@ class _Products(_Rewriter):
         return self._add("QuantizeLinear", shares, np.float32(1 / _LEVELS), _ZERO), sizes
 
 
-class _Convolutions(_Rewriter):
+def _is_grouped(convolution: Any) -> bool:
+    return any(each.name == "group" and each.i > 1 for each in convolution.attribute)
+
+
+class _Kernels(_Rewriter):
+    """Only the weights are stored in int8, and the sums stay in float32.
+
+    This is for networks with depthwise convolutions, whose channels differ too much in range to
+    share one scale.
+    """
+
+    def __init__(self, model: Any, feeds: Sequence[Feed]) -> None:
+        super().__init__(model.graph)
+        self._ranges, self._windows = _measured(model, feeds)
+
+    def _replace(self, node: Any) -> None:
+        if node.op_type == "Conv" and (kernel := self._constant(node, 1)) is not None:
+            steps = _steps_of(kernel, 127)
+            levels = self._add(
+                "Cast", self._levels(node, kernel, steps, 127), to=onnx.TensorProto.FLOAT
+            )
+            node.input[1] = self._add("Mul", levels, steps.reshape(-1, 1, 1, 1))
+        self.nodes.append(node)
+
+    def _levels(self, node: Any, kernel: np.ndarray, steps: np.ndarray, most: int) -> np.ndarray:
+        key = hashlib.sha256(kernel.tobytes()).hexdigest()
+        if isinstance(found := self._windows.get(key), list | None):  # Once for all its views.
+            rows = kernel.reshape(len(kernel), -1) / steps[:, None]
+            found = self._windows[key] = rounded(rows, most, np.vstack(found) if found else None)
+        return found.reshape(kernel.shape)
+
+
+def _steps_of(kernel: np.ndarray, most: int) -> np.ndarray:
+    return np.maximum(abs(kernel).max((1, 2, 3)) / np.float32(most), np.float32(1e-20))
+
+
+class _Convolutions(_Kernels):
     """Each stands between pairs of QuantizeLinear and DequantizeLinear, which a runtime fuses."""
 
-    def __init__(self, model: Any, images: Iterable[np.ndarray]) -> None:
-        super().__init__(model.graph)
+    def __init__(self, model: Any, feeds: Sequence[Feed]) -> None:
+        super().__init__(model, feeds)
         self._readers = defaultdict(list)
         for node in model.graph.node:
             for name in node.input:
                 self._readers[name].append(node)
-        self._ranges = _ranges(model, images)
         self._grids: dict[str, tuple[np.float32, np.uint8]] = {}  # each one's step and zero
 
     def _replace(self, node: Any) -> None:
@@ -162,13 +200,12 @@ class _Convolutions(_Rewriter):
         if not (grid := self._grids.get(node.input[0])):
             grid = self._grid(node.input[0])
             node.input[0] = self._rounded(node.input[0], grid)
-        bias, sizes = self._constant(node, 2), abs(kernel).reshape(len(kernel), -1).max(1)
-        steps = np.maximum(sizes / np.float32(_KERNEL_LEVELS), np.float32(1e-20))
+        bias, steps = self._constant(node, 2), _steps_of(kernel, _KERNEL_LEVELS)
         if bias is not None:
             steps = np.maximum(steps, abs(bias) / (grid[0] * np.float32(2**30)))  # It must fit.
             levels = np.rint(bias / (steps * grid[0])).astype(np.int32)
             node.input[2] = self._add("DequantizeLinear", levels, steps * grid[0], axis=0)
-        levels = np.rint(kernel.T / steps).T.astype(np.int8)
+        levels = self._levels(node, kernel, steps, _KERNEL_LEVELS)
         node.input[1] = self._add(
             "DequantizeLinear", levels, steps, np.zeros(len(steps), np.int8), axis=0
         )
@@ -197,8 +234,10 @@ class _Convolutions(_Rewriter):
         )
 
 
-def _ranges(model: Any, images: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
-    """The least and the greatest value, zero included, of what may be rounded."""
+def _measured(model: Any, feeds: Sequence[Feed]) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """The least and the greatest value, zero included, of what may be rounded; and samples of
+    what each kernel meets, by its hash.
+    """
     graph, ports = model.graph, len(model.graph.output)
     names = {x.output[0] for x in graph.node if x.op_type in ("Conv", "Add")}
     names |= {x.input[0] for x in graph.node if x.op_type == "Conv"}
@@ -207,8 +246,23 @@ def _ranges(model: Any, images: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
     session = onnxruntime.InferenceSession(model.SerializeToString(), providers=_CPU)
     del graph.output[ports:]
     ranges = {name: np.zeros(2) for name in names}
-    for image in images:
-        found = session.run(list(ranges), {"images": image[None]})
-        for span, values in zip(ranges.values(), found, strict=True):
-            span[:] = values.min(initial=span[0]), values.max(initial=span[1])
-    return ranges
+    stored = {each.name: each for each in graph.initializer}
+    nodes = (x for x in graph.node if x.op_type == "Conv" and not _is_grouped(x))
+    kernels = [
+        (x.input[0], numpy_helper.to_array(stored[x.input[1]]))
+        for x in nodes
+        if x.input[1] in stored
+    ]
+    wanted = {
+        hashlib.sha256(y.tobytes()).hexdigest(): (x, y.shape)
+        for x, y in kernels
+        if y[0].size <= MOST_INPUTS
+    }
+    windows: dict[str, Any] = {key: [] for key in wanted}
+    for feed in feeds:
+        found = dict(zip(ranges, session.run(list(ranges), feed), strict=True))
+        for name, span in ranges.items():
+            span[:] = found[name].min(initial=span[0]), found[name].max(initial=span[1])
+        for key, (name, shape) in wanted.items():
+            windows[key].append(windows_of(found[name], shape, _SAMPLED_WINDOWS // len(feeds)))
+    return ranges, windows

@@ -1,15 +1,17 @@
 """Whether a graph in int8 still answers its examples as the one in float32 does."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from few_shot.embed.encoder import Encoder
 from few_shot.errors import FewShotError, some_of
 from few_shot.export import onnx_format
-from few_shot.export.graphs import Graph
+from few_shot.export.graphs import Graph, image_settings
+from few_shot.export.probes import Feed, as_pixels
+from few_shot.gallery.example import Example
 from few_shot.gallery.gallery import Gallery
 from few_shot.gallery.learning import source_of
 from few_shot.images.preparing import prepare_image
@@ -42,14 +44,11 @@ def to_int8(file: Path, graph: Graph, gallery: Gallery) -> dict[str, Any]:
     from few_shot.export.int8 import quantise
 
     examples = gallery.examples[:: -(-len(gallery.examples) // _MOST_EXAMPLES)]
-    frame = replace(
-        gallery.encoder.settings, size=graph.sizes["H"], width=graph.sizes["W"], patch=None
-    )
-    images = [prepare_image(source_of(x), frame, gallery.encoder.invert) for x in examples]
-    size, before = file.stat().st_size, list(_answers(file, graph, gallery, images))
-    quantise(file, gallery.encoder.learner.encoder, images)
+    feeds = [_feed_of(example, graph, gallery.encoder) for example in examples]
+    size, before = file.stat().st_size, list(_answers(file, graph, gallery, feeds))
+    quantise(file, gallery.encoder.learner.encoder, feeds)
     changed, moves = [], []
-    pairs = zip(before, _answers(file, graph, gallery, images), strict=True)
+    pairs = zip(before, _answers(file, graph, gallery, feeds), strict=True)
     for example, ((old_label, old), (new_label, new)) in zip(examples, pairs, strict=True):
         changed += [example.name] * (old_label != new_label)
         moves.append(abs(new - old).max())
@@ -68,11 +67,17 @@ def to_int8(file: Path, graph: Graph, gallery: Gallery) -> dict[str, Any]:
     }
 
 
+def _feed_of(example: Example, graph: Graph, encoder: Encoder) -> Feed:
+    settings = image_settings(graph, encoder.model)
+    images = prepare_image(source_of(example), settings, encoder.invert)[None]
+    return as_pixels(images, settings, encoder.invert) if graph.takes_pixels else {"images": images}
+
+
 def _answers(
-    file: Path, graph: Graph, gallery: Gallery, images: list[np.ndarray]
+    file: Path, graph: Graph, gallery: Gallery, feeds: list[Feed]
 ) -> Iterator[tuple[int | None, np.ndarray]]:
     """Each image's class, or None for "unknown"; and its probabilities and any familiarity."""
-    outputs = onnx_format.run([file], [{"images": image[None]} for image in images], file.parent)
+    outputs = onnx_format.run([file], feeds, file.parent)
     each = len(graph.signature.outputs)
     for start in range(0, len(outputs), each):
         first, *familiarity = outputs[start : start + each]

@@ -1,6 +1,7 @@
 """A graph for ONNX Runtime: the traced program through paddle2onnx, with a card as metadata."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from few_shot.errors import import_extra
 from few_shot.export.child import run_python
 from few_shot.export.graphs import Graph
 from few_shot.export.probes import Feed
+from few_shot.export.targets import write_card
 from few_shot.export.tracing import PROGRAM, WEIGHTS
 
 RUNTIME = "ONNX Runtime"
@@ -26,6 +28,9 @@ def require() -> None:
 def convert(graph: Graph, card: dict[str, Any], folder: Path) -> list[Path]:
     import onnx
 
+    # paddle2onnx reads a float64 epsilon, such as GroupNorm's, as whatever lies in its memory.
+    program, wide = folder / PROGRAM, rb'"0\.a_f64"(,"D":[^}]*\},"N":"epsilon")'
+    program.write_bytes(re.sub(wide, rb'"0.a_f32"\1', program.read_bytes()))
     # On an operator that it lacks, paddle2onnx aborts its process. Its default optimiser would
     # install packages.
     command = (
@@ -42,11 +47,12 @@ def convert(graph: Graph, card: dict[str, Any], folder: Path) -> list[Path]:
     axes = inputs | outputs
     for port in (*model.graph.input, *model.graph.output):
         shape = graph.shape(axes[port.name])
-        port.CopyFrom(onnx.helper.make_tensor_value_info(port.name, onnx.TensorProto.FLOAT, shape))
+        kind = port.type.tensor_type.elem_type
+        port.CopyFrom(onnx.helper.make_tensor_value_info(port.name, kind, shape))
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in card.items()})
     onnx.checker.check_model(model, full_check=True)
     onnx.save(model, file)
-    return [file]
+    return [file, write_card(card, folder)]
 
 
 def run(files: Sequence[Path], feeds: Sequence[Feed], folder: Path) -> list[np.ndarray]:

@@ -1,6 +1,5 @@
 """A graph for Paddle Inference: the traced program, its weights, and a card beside them."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from few_shot.export.child import run_python
 from few_shot.export.graphs import Graph
 from few_shot.export.probes import Feed
+from few_shot.export.targets import write_card
 from few_shot.export.tracing import PROGRAM, WEIGHTS
 
 RUNTIME = "Paddle Inference"
@@ -21,9 +21,7 @@ def require() -> None:
 
 def convert(graph: Graph, card: dict[str, Any], folder: Path) -> list[Path]:
     """The files in the order of `targets.target_files`."""
-    card_file = folder / "card.json"
-    card_file.write_text(json.dumps(card, indent=2) + "\n", encoding="ascii")
-    return [folder / PROGRAM, folder / WEIGHTS, card_file]
+    return [folder / PROGRAM, folder / WEIGHTS, write_card(card, folder)]
 
 
 def run(files: Sequence[Path], feeds: Sequence[Feed], folder: Path) -> list[np.ndarray]:

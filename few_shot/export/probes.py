@@ -37,10 +37,21 @@ def batches(images: np.ndarray) -> list[Feed]:
     return [{"images": _blends(images, count)} for count in _BATCH_SIZES]
 
 
-def episodes(settings: ImageSettings) -> list[Feed]:
+def as_pixels(images: np.ndarray, settings: ImageSettings, invert: bool) -> Feed:
+    """Prepared images [N,C,H,W] as RGB bytes again, at twice the size.
+
+    At another factor, rounding could put a pixel one level apart in two runtimes.
+    """
+    mean, deviation = (np.reshape(each, (-1, 1, 1)) for each in settings.scaling)
+    shares = (images * deviation + mean).clip(0, 1).repeat(3 // settings.channels, 1)
+    pixels = np.rint(255 * (1 - shares if invert else shares)).astype(np.uint8)
+    return {"pixels": pixels.transpose(0, 2, 3, 1).repeat(2, 1).repeat(2, 2)}
+
+
+def episodes(settings: ImageSettings, most_ways: int) -> list[Feed]:
     feeds = []
-    for shots, queries in _EPISODES:
-        support = invented_images(settings, shots)
+    for counts, queries in _EPISODES:
+        support = invented_images(settings, shots := counts[:most_ways])
         labels = np.eye(len(shots), dtype=np.float32).repeat(shots, axis=0)
         query = _blends(support, queries)
         feeds.append({"support": support, "support_labels": labels, "query": query})

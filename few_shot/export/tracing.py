@@ -33,7 +33,7 @@ class _Traced(nn.Layer):
 def trace(graph: Graph, folder: Path) -> None:
     """Write PROGRAM and WEIGHTS. No example input is used, so no free size can be baked in."""
     specs = [
-        InputSpec([graph.sizes.get(axis) for axis in axes], "float32", name)
+        InputSpec([graph.sizes.get(axis) for axis in axes], graph.input_type, name)
         for name, axes in graph.signature.inputs.items()
     ]
     program = folder / PROGRAM

@@ -9,12 +9,14 @@ import paddle
 from paddle import Tensor, nn
 
 from few_shot.backbones._weights import linear
+from few_shot.backbones.conv4 import Conv4
 from few_shot.core.backbone import Backbone, Outcome
 from few_shot.core.episode import Episode, FeatureEpisode
 from few_shot.core.learner import Learner, State
 from few_shot.core.recipes import Occasion
 from few_shot.core.registry import BACKBONES, register_method
 from few_shot.errors import FewShotError
+from few_shot.methods._maml_graph import adapted_logits
 from few_shot.ops.adaptation import inner_steps
 from few_shot.ops.losses import balanced, cross_entropy, summed_cross_entropy
 from few_shot.ops.stock import Moments, Statistics
@@ -90,6 +92,8 @@ class MAML(Learner):
         self._adapts_backbone = bool(self._backbone_weights())
         self._normalises = self._adapts_backbone and bool(encoder.norms())
         self.takes_features = self.takes_features and not self._adapts_backbone
+        self.adapts_in_graph = not self._adapts_backbone or type(encoder) is Conv4
+        self.adapts_in_graph &= type(self) is MAML  # A subclass's steps may be others.
         self.transductive = self._normalises and not options.inductive
         if options.order == 2 and self._adapts_backbone:
             encoder.require_second_derivatives()
@@ -139,6 +143,14 @@ class MAML(Learner):
 
         moments = [Moments(*pair) for pair in zip(series("mean"), series("variance"), strict=True)]
         return self._run(features, series("weight"), moments)[0]
+
+    def traced_logits(self, support: Tensor, labels: Tensor, query: Tensor) -> Tensor:
+        """What `adapt` and then `classify` give, in forward operations alone."""
+        weights = [*self._backbone_weights(), *self.logits.parameters()]
+        task = self._inputs(support), labels, self._inputs(query)
+        return adapted_logits(
+            weights, self._rates(len(weights)), self.options.inner_val_steps, task
+        )
 
     def forward_alone(self, episode: Episode) -> Tensor:
         return self.forward(episode, alone=True)
@@ -221,12 +233,14 @@ class MAML(Learner):
                 track = False
             return summed_cross_entropy(logits, labels)
 
-        learnt = options.learn_inner_lr
-        rates = (
-            self.inner_rates.split(len(weights)) if learnt else [options.inner_lr] * len(weights)
-        )
         steps = options.inner_train_steps if self.training else options.inner_val_steps
-        return inner_steps(loss_of, weights, support.shape[0], rates, steps, order)
+        return inner_steps(
+            loss_of, weights, support.shape[0], self._rates(len(weights)), steps, order
+        )
+
+    def _rates(self, count: int) -> list[Any]:
+        learnt = self.options.learn_inner_lr
+        return self.inner_rates.split(count) if learnt else [self.options.inner_lr] * count
 
     def _query_logits(self, episode: Episode, weights: list[Tensor], alone: bool = False) -> Tensor:
         if (self.transductive and not alone) or not self._normalises:

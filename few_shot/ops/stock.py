@@ -215,6 +215,12 @@ def as_tokens(patches: Tensor, positions: Tensor) -> Tensor:
     return patches.reshape([0, width, count]).transpose([0, 2, 1]) + positions
 
 
+def rint(x: Tensor) -> Tensor:
+    """Halves go to the even side, as in NumPy. The exporter to ONNX lacks `round`."""
+    up = (x + 0.5).floor()
+    return up - (up - x == 0.5).astype(x.dtype) * (up - 2 * (up * 0.5).floor())
+
+
 def thirds(x: Tensor) -> list[Tensor]:
     return x.split(3)
 

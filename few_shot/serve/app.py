@@ -23,6 +23,7 @@ from few_shot.serve.limits import Refusal
 from few_shot.serve.pile_routes import fill_pile, pile_routes
 from few_shot.serve.routes import reading_routes
 from few_shot.serve.service import Service
+from few_shot.serve.small_routes import small_routes
 from few_shot.serve.throttle import Load, Throttle
 
 _PAGE = Path(__file__).with_name("page")
@@ -39,6 +40,7 @@ def make_app(
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         filling = pile and asyncio.create_task(fill_pile(editor, pile))
         yield
+        stop_distilling()
         if filling:
             filling.cancel()
 
@@ -51,6 +53,8 @@ def make_app(
         lifespan=lifespan,
     )
     index, load, editor = (_PAGE / "index.html").read_bytes(), Load(), Editor(service)
+
+    small, stop_distilling = small_routes(editor, plugins)
 
     @app.get("/", include_in_schema=False)
     async def page() -> HTMLResponse:
@@ -65,6 +69,7 @@ def make_app(
         reading_routes(editor, access, plugins),
         editing_routes(editor),
         pile_routes(editor),
+        small,
     ):
         app.include_router(
             routes,

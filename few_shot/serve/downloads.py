@@ -1,5 +1,6 @@
 """A classifier as a file to take away."""
 
+import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -28,12 +29,17 @@ def classifier_file(classifier: Classifier) -> bytes:
         return file.read_bytes()
 
 
-def onnx_graph(classifier: Classifier, plugins: Sequence[str]) -> bytes:
-    """In a process of its own, since tracing switches all of Paddle's threads to static mode."""
+def exported(
+    classifier: Classifier, plugins: Sequence[str], format: str = "onnx", int8: bool = False
+) -> bytes:
+    """An ONNX graph, or a zip of the page.
+
+    In a process of its own, since tracing switches all of Paddle's threads to static mode.
+    """
     with scratch_folder() as folder:
-        file = _saved(classifier, folder)
-        graph = file.with_suffix(".onnx")
+        file, graph = _saved(classifier, folder), folder / f"graph.{format}"
         command = [sys.executable, "-m", "few_shot.export", str(file), "--out", str(graph)]
+        command += ["--format", format, *["--int8"] * int8]
         done = subprocess.run(
             [*command, *(f"--plugin={plugin}" for plugin in plugins)],
             stdin=subprocess.DEVNULL,
@@ -48,4 +54,6 @@ def onnx_graph(classifier: Classifier, plugins: Sequence[str]) -> bytes:
             raise Refusal(
                 501, cause or f"The export stopped with status {done.returncode}.", "export"
             )
-        return graph.read_bytes()
+        return Path(
+            shutil.make_archive(str(graph), "zip", graph) if graph.is_dir() else graph
+        ).read_bytes()

@@ -38,7 +38,7 @@ def reading_routes(editor: Editor, access: Access, plugins: Sequence[str]) -> AP
     batcher = Batcher(editor.service, Lane("predict"))
     scores = _Remembered("check", leave_one_out)
     files = _Remembered("file", downloads.classifier_file)
-    graphs = _Remembered("export", partial(downloads.onnx_graph, plugins=plugins))
+    graphs = _Remembered("export", partial(downloads.exported, plugins=plugins))
     embedding = Lane("embed")
 
     @routes.post("/predict", response_model=list[schemas.Prediction])
@@ -156,14 +156,14 @@ def reading_routes(editor: Editor, access: Access, plugins: Sequence[str]) -> AP
     async def download_file() -> Response:
         """The classifier file, which every command takes as MODEL."""
         now = await editor.current()
-        return _attachment(await files.of(now), "few-shot.classifier", now)
+        return attachment(await files.of(now), "few-shot.classifier", now)
 
     @routes.get("/classifier/onnx", response_class=Response)
     async def download_graph() -> Response:
         """The graph of `few-shot export`. It needs the onnx extra."""
         now = await editor.current()
         now.require_ready()
-        return _attachment(await graphs.of(now), "few-shot.onnx", now)
+        return attachment(await graphs.of(now), "few-shot.onnx", now)
 
     return routes
 
@@ -178,7 +178,7 @@ class _Remembered:
         return await self._lane.run(self._work, revision.classifier)
 
 
-def _attachment(content: bytes, name: str, revision: Revision) -> Response:
+def attachment(content: bytes, name: str, revision: Revision) -> Response:
     headers = stamp(revision) | {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(content, headers=headers, media_type=_BINARY)
 

@@ -1,6 +1,6 @@
 """The JSON of requests and answers, as /openapi.json describes it."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -177,6 +177,13 @@ class Pile(BaseModel):
 class Question(BaseModel):
     id: str
     at_random: bool
+
+
+class Small(BaseModel):
+    status: Literal["none", "running", "done", "failed"] = "none"
+    progress: float = Field(default=0, description="From 0 to 1. It ends early if a small student passes.")
+    result: dict[str, Any] | None = Field(default=None, description="`student` of `distill`, and `passed`.")
+    error: str | None = None
 
 
 class State(BaseModel):

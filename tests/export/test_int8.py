@@ -13,7 +13,7 @@ from few_shot.datasets import prepare_image
 from few_shot.export import export_model, onnx_format
 from few_shot.export.__main__ import main as export
 from few_shot.predict import Classifier
-from tests.backbones.conftest import small  # noqa: F401
+from tests.backbones.conftest import small, small_checkpoints  # noqa: F401
 from tests.backbones.small import noise
 from tests.backbones.test_photos import paint
 

@@ -100,7 +100,6 @@ def test_no_file_is_replaced_unless_all_can_be(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--format paddle --out g", "no episode graph, .* --graph classifier with --support"),
         ("--format paddle --out g --graph classifier", "Give --support DIR"),
         ("--format paddle --out g --support examples", "--k 4"),
         ("--out g.onnx --graph encoder --support examples", "Leave --support out"),

@@ -95,6 +95,7 @@ def test_a_pile_becomes_a_labelled_set_from_nothing(serve, empty, visit, tmp_pat
         name = page.locator(".question .stage img").get_attribute("alt")
         page.keyboard.press(str(1 + "xyz".index(name[0])))
         expect(page.locator(f".question img:not([alt='{name}'])")).to_be_visible()
+        expect(page.locator(".status.saved")).to_have_text("Saved to a.classifier")
     expect(page.locator(".status.saved")).to_have_text("Saved to a.classifier")
     assert client.get("/pile").json()["estimate"]["right"] >= 9
 
@@ -106,7 +107,7 @@ def test_a_pile_becomes_a_labelled_set_from_nothing(serve, empty, visit, tmp_pat
     assert {x: archive.read(x) for x in archive.namelist()} == {
         f"{x[0]}/{x}": y for x, y in pile.items()
     }
-    page.locator("#sort .tile").last.press("z")
+    page.locator("#sort .tile").first.press("z")
     assert page.locator("dialog img[src]").bounding_box()["width"] > 500
 
 

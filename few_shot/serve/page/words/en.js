@@ -67,7 +67,7 @@ export default {
     too_few: "There are too few different examples for that.",
     setting: "With that setting it could not answer. Add more examples first.",
     pile_full: "The pile is full. Download it, clear it, and go on.",
-    small_pile: "That needs more unlabelled images. Add them in Sort: about twenty for each class.",
+    small_pile: "That needs 60 or more unlabelled images, and about twenty for each class. Add them in Sort.",
     403: "This server is read-only.",
     413: "That is too large for the server.",
     500: "The server failed. Its log says why.",
