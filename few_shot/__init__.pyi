@@ -1,3 +1,4 @@
+from .callbacks.named import register_callback as register_callback
 from .core.registry import (
     register_backbone as register_backbone,
     register_method as register_method,

@@ -53,4 +53,13 @@ def half_width_95(values: np.ndarray) -> float:
     """Half the width of the 95% interval of the mean of `values` [N]; 1 for a single one."""
     if len(values) < 2:
         return 1.0  # One value says nothing about the spread.
-    return 1.96 * float(np.std(values, ddof=1)) / math.sqrt(len(values))
+    return reach_95(len(values) - 1) * float(np.std(values, ddof=1)) / math.sqrt(len(values))
+
+
+def reach_95(freedom: float) -> float:
+    """Student's t, in standard errors. From 30 degrees of freedom on, papers take 1.96."""
+    if freedom >= 30:
+        return 1.96
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 0.975))

@@ -172,9 +172,13 @@ class Features:
         self, indices: np.ndarray, shape: EpisodeShape, labels: np.ndarray | None = None
     ) -> Episode:
         """From images' numbers [T, k*(n+q)]."""
-        sizes = shape.n, shape.k, shape.q
+        kind = FeatureEpisode if self.learner.takes_features else Episode
+        return kind.from_tasks(self.of(indices), shape.n, shape.k, shape.q, labels)
+
+    def of(self, indices: np.ndarray) -> np.ndarray:
+        """[*indices.shape, ...]"""
         if not self.learner.takes_features:
-            return Episode.from_tasks(self.classes.images(indices), *sizes, labels)
+            return self.classes.images(indices)
         if (self._rows[indices] < 0).any():
             self.prepare(indices)
         rows = self._rows[indices]
@@ -182,4 +186,4 @@ class Features:
         for place in np.argwhere(rows < 0):
             image = self.classes.images([indices[tuple(place)]])
             found[tuple(place)] = _features(self.learner, image)[0]
-        return FeatureEpisode.from_tasks(found, *sizes, labels)
+        return found

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import paddle
 from paddle import Tensor, nn
 
 from few_shot.core.episode import Episode, FeatureEpisode
+from few_shot.core.names import as_words, prompt_for
 from few_shot.core.recipes import COOLED, MANY_WAYS, TUNED, Occasion, Recipe
 from few_shot.core.weights import load_weights, stored_tensors
 from few_shot.errors import FewShotError
@@ -18,6 +19,7 @@ from few_shot.options import Options, option
 from few_shot.utils import pairwise_distances
 
 State = dict[str, Tensor]
+Loss = Any  # a Tensor, or a dict of them
 
 
 class Learner(nn.Layer):
@@ -45,6 +47,8 @@ class Learner(nn.Layer):
     trainable = True
     # Whether `loss` needs `Episode.classes`, each way's number among the training classes.
     needs_classes = False
+    # Whether `summarise` also takes what `embed_names` gives, and classes of no examples.
+    reads_names = False
     # Past so many examples, a classifier keeps a `running_fit`. 0 if the head has none.
     running_from = 0
     # Whether it has the `loss_in_turns` of `--take-turns`.
@@ -74,6 +78,7 @@ class Learner(nn.Layer):
     def __init__(self, encoder: nn.Layer, options: Any = None) -> None:
         super().__init__()
         self.encoder, self.options = encoder, options
+        self._name_directions: dict[str, np.ndarray] = {}
 
     @property
     def feature_shape(self) -> tuple[int, ...]:
@@ -91,14 +96,20 @@ class Learner(nn.Layer):
         """Whether its features are the backbone's own."""
         return (type(self).embed, type(self).features_of) == (Learner.embed, Learner.features_of)
 
-    @property
-    def reads_names(self) -> bool:
-        """Whether `summarise` also takes what `embed_names` gives, and classes of no examples."""
-        return False
-
     def embed_names(self, classes: Sequence[Any]) -> np.ndarray | None:
-        """The classes' labels -> [K,D], with zeros for one that says nothing; or None for all."""
-        return None
+        """Labels -> directions [K,D], with zeros for one that says nothing; or None for all.
+
+        They compare with the first D of an image's features.
+        """
+        if not (self.reads_names and self.encoder.text_features):
+            return None
+        words = [as_words(label, self.encoder.reads_any_script) for label in classes]
+        read = self._name_directions
+        if new := sorted(set(words) - {"", *read}):
+            found = self.encoder.embed_texts([*map(prompt_for, new)])
+            read.update(zip(new, found / np.linalg.norm(found, axis=1, keepdims=True), strict=True))
+        blank = np.zeros(self.encoder.text_features, np.float32)
+        return np.stack([read.get(each, blank) for each in words]) if any(words) else None
 
     def running_fit(self, sample: np.ndarray) -> Any:
         """A fit that an edit updates, for features like `sample` [N,F]. It has no examples yet.
@@ -155,8 +166,8 @@ class Learner(nn.Layer):
         """Features [..., Q, F] -> logits [..., Q, K]."""
         raise NotImplementedError(f"{type(self).__name__} must define `score`.")
 
-    def loss(self, episode: Episode) -> tuple[Tensor, Tensor]:
-        """The training loss, and the queries' logits [T,Q,K]."""
+    def loss(self, episode: Episode) -> tuple[Loss, Tensor]:
+        """The training loss, or its parts by name; and the queries' logits [T,Q,K]."""
         logits = self(episode)
         return cross_entropy(logits, episode.query_labels), logits
 
@@ -168,7 +179,11 @@ class Learner(nn.Layer):
     @classmethod
     def sized_for(cls, options: Any, classes: int) -> Any:
         """`options`, for a model that is to be trained on that many classes."""
-        return options
+        return (
+            replace(options, train_classes=classes)
+            if hasattr(options, "train_classes")
+            else options
+        )
 
     def require_ways(self, ways: int) -> None:
         """Raise FewShotError if this learner cannot tell that many classes apart."""
@@ -242,6 +257,10 @@ class MetricLearner(Learner):
             return items
         features = self.features_of(items.flatten(0, 1))
         return features.reshape([*items.shape[:2], *features.shape[1:]])
+
+
+def total_of(loss: Loss) -> Tensor:
+    return sum(loss.values()) if isinstance(loss, Mapping) else loss
 
 
 def class_means(features: Tensor, labels: Tensor) -> Tensor:

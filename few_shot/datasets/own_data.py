@@ -51,7 +51,7 @@ def own_splits(path: Path, split: str, settings: ImageSettings, choice: SplitCho
     met = {name: origin for part in stored.values() for name, origin in part.items()}
     origins = {
         part: {
-            name: met.get(name) or _origin(name, images)
+            name: met.get(name) or origin_of(name, images)
             for name, images in parts.get(part, {}).items()
         }
         for part in PARTS
@@ -123,14 +123,14 @@ def _matches(found: Parts, stored: ClassSplit) -> int:
     pool = found.get(UNSPLIT, found.get("train", {}))
     is_dealt = _split_only_images(found)
     return sum(
-        _origin(name, images) == origin
+        origin_of(name, images) == origin
         for part, origins in stored.items()
         for name, origin in origins.items()
         if (images := (pool if is_dealt else found.get(part, pool)).get(name))
     )
 
 
-def _origin(name: str, images: list[DataFile]) -> str:
+def origin_of(name: str, images: list[DataFile]) -> str:
     """Anyone's classes may be called "good" or "0", so a class's first image goes into its origin.
 
     The data set's name would not do: it changes with a copy, and many are called "data".
@@ -141,7 +141,7 @@ def _origin(name: str, images: list[DataFile]) -> str:
 def _if_made_from(stored: ClassSplit, found: Parts) -> ClassSplit:
     """`stored` if it was made from this data set, which may have moved or grown; else nothing."""
     is_ours = any(
-        _origin(name, classes[name]) == origin
+        origin_of(name, classes[name]) == origin
         for part in stored.values()
         for name, origin in part.items()
         for classes in found.values()

@@ -14,6 +14,7 @@ from few_shot.core.runtime import Runtime
 from few_shot.datasets.examples import find_support, read_layout
 from few_shot.errors import FewShotError
 from few_shot.eval.protocol import EvalOptions, describe_score
+from few_shot.eval.seeds import seed_runs
 from few_shot.eval.tables import FORMATS, comparison_table
 from few_shot.options import flag_name, names_in
 from few_shot.predict.flags import (
@@ -59,6 +60,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         action="extend",
         help="also put these on each model's backbone, as in: simpleshot tim:alpha=5",
     )
+    form: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    group.add_argument("--datasets", metavar="NAME", help="a column for each", **form)
+    group.add_argument("--shots", metavar="N", type=int, help="a column for each", **form)
     group.add_argument("--format", choices=[*FORMATS, "json"], help="of the table (default: text)")
     group.add_argument("--per-episode", metavar="FILE", help="write each episode's score as CSV")
     parser.add_options("hardware", Runtime)
@@ -67,11 +71,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _evaluate(arguments: argparse.Namespace) -> int:
     protocol = [name for name in cli.given_options(arguments, [EvalOptions]) if name != "encoding"]
-    protocol += [name for name in ("heads", "per_episode") if vars(arguments)[name]]
+    protocol += [
+        name for name in ("heads", "per_episode", "datasets", "shots") if vars(arguments)[name]
+    ]
     if arguments.json and arguments.format not in (None, "json"):
         raise FewShotError(f"Give --json or --format {arguments.format}, and not both.")
     arguments.json |= arguments.format == "json"
     tabled = arguments.others or arguments.heads or arguments.format in ("markdown", "latex")
+    tabled = tabled or arguments.datasets or arguments.shots or seed_runs(arguments.model)
+    tabled = tabled or (
+        vars(arguments).get("protocol") == "all-classes" and "n_test" not in arguments
+    )
     if arguments.support is not None or arguments.test is not None:
         if protocol:
             raise FewShotError(
@@ -139,7 +149,7 @@ def _compare(arguments: argparse.Namespace) -> int:
     if arguments.report:
         raise FewShotError("--report is a page about one model. Leave it out of a comparison.")
 
-    from few_shot.eval.comparison import Head, compare_loaded
+    from few_shot.eval.comparison import Head, columns_of, compare_loaded
 
     def load(source: str, head: Head | None) -> Any:
         swapped: dict[str, Any] = {"method": head.method, "own": head.options} if head else {}
@@ -152,7 +162,11 @@ def _compare(arguments: argparse.Namespace) -> int:
         load,
         [arguments.model, *arguments.others],
         arguments.heads or (),
-        cli.given_options(arguments, [EvalOptions, Runtime]),
+        columns_of(
+            cli.given_options(arguments, [EvalOptions, Runtime]),
+            arguments.datasets,
+            arguments.shots,
+        ),
         arguments.data,
         arguments.per_episode,
         verbose=True,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 from few_shot.core.drawing import EpisodeShape
@@ -38,6 +39,12 @@ class EvalOptions(Options):
         "such as 2 (default: 0, equally)",
         minimum=0,
         maximum=1e6,
+    )
+    protocol: str = option(
+        "episodes",
+        "episodes of fixed ways and shots (the default); varying ones, as in Meta-Dataset; or "
+        "all-classes, with examples from a data set's train part, and its test part as queries",
+        choices=("episodes", "varying", "all-classes"),
     )
 
     @property
@@ -82,6 +89,17 @@ def protocol_words(score: Mapping[str, Any]) -> list[str]:
     place = [score["dataset"], f"{score['split']} split", f"{score['part']} classes"]
     if score["dataset"] == "all_runs":
         return ["Lake's fixed runs"]
+    count = f"{score['episodes']} episode{'' if score['episodes'] == 1 else 's'}"
+    if score.get("protocol") == "varying":
+        return [*place, count, f"seed {score['seed']}"]
+    if score.get("protocol") == "all-classes":
+        queries = f"all {score['queries']} test images"
+        return [
+            score["dataset"],
+            queries,
+            count.replace("episode", "draw"),
+            f"seed {score['seed']}",
+        ]
     queries = f"{score['queries']} {'query' if score['queries'] == 1 else 'queries'} a class"
     if score.get("dirichlet"):
         queries += f" on average (Dirichlet {score['dirichlet']:g})"
@@ -89,9 +107,20 @@ def protocol_words(score: Mapping[str, Any]) -> list[str]:
         *place,
         *(["within one alphabet"] if score["within_alphabet"] else []),
         queries,
-        f"{score['episodes']} episode{'' if score['episodes'] == 1 else 's'}",
+        count,
         f"seed {score['seed']}",
     ]
+
+
+def task_words(score: Mapping[str, Any]) -> str:
+    if score.get("protocol") == "varying":
+        return "Varying-way varying-shot"
+    return f"{score['ways']}-way {score['shots']}-shot"
+
+
+def column_words(score: Mapping[str, Any]) -> str:
+    shots = f" {score['shots']}-shot" if score["shots"] else ""
+    return PurePath(score["dataset"]).name + shots
 
 
 def _describe(score: Mapping[str, Any], spread: str) -> str:
@@ -101,6 +130,6 @@ def _describe(score: Mapping[str, Any], spread: str) -> str:
         protocol.append(f"{round(trials * (1 - score['accuracy']))} wrong of {trials} trials")
     protocol.append("transductive" if score["transductive"] else "inductive")
     return (
-        f"{score['ways']}-way {score['shots']}-shot accuracy: {score['accuracy']:.2%} "
+        f"{task_words(score)} accuracy: {score['accuracy']:.2%} "
         f"{spread}\nProtocol: {', '.join(protocol)}"
     )

@@ -1,13 +1,14 @@
 """A comparison's rows as plain text, Markdown or LaTeX."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
-from few_shot.eval.protocol import protocol_words
+from few_shot.eval.protocol import column_words, protocol_words, task_words
 from few_shot.text import as_text, text_table
 
-_HEADER = ["Model", "Accuracy, %", "Difference", "Transductive"]
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -22,29 +23,55 @@ _LATEX = {
 Rows = Sequence[Mapping[str, Any]]
 
 
-def _cells(rows: Rows, escape: Callable[[str], str], spread: str) -> list[list[str]]:
-    def difference(row: Mapping[str, Any]) -> str:
-        points = round(100 * row["difference"], 2) or 0.0  # Never -0.00.
-        return f"{points:+.2f} {spread} {100 * row['difference_ci95']:.2f}"
+def _columns(rows: Rows) -> list[Rows]:
+    """The rows of each data set and number of shots."""
+    return [[*each] for _, each in groupby(rows, lambda row: (row["dataset"], row["shots"]))]
 
+
+def _cells(rows: Rows, escape: Callable[[str], str], spread: str) -> list[list[str]]:
+    columns, has_seeds = _columns(rows), any(row["seeds"] > 1 for row in rows)
+    first = columns[0][0]
+
+    def figures(row: Mapping[str, Any], is_first: bool) -> list[str]:
+        points = round(100 * row["difference"], 2) or 0.0  # Never -0.00.
+        difference = f"{points:+.2f} {spread} {100 * row['difference_ci95']:.2f}"
+        is_fair = row["seeds"] > 1 or first["seeds"] > 1
+        deviation = "" if row["deviation"] is None else f" (sd {100 * row['deviation']:.2f})"
+        accuracy = f"{100 * row['accuracy']:.2f} {spread} {100 * row['ci95']:.2f}{deviation}"
+        return [
+            accuracy,
+            *["" if is_first else difference + " (one run)" * (not is_fair)] * is_compared,
+        ]
+
+    is_compared = len(columns[0]) > 1
+    titles = ["Accuracy, %"] if len(columns) == 1 else [column_words(x[0]) + ", %" for x in columns]
+    header = [x for title in titles for x in (title, *["Difference"] * is_compared)]
     body = [
         [
-            escape(as_text(row["name"])),
-            f"{100 * row['accuracy']:.2f} {spread} {100 * row['ci95']:.2f}",
-            difference(row) if number else "",
-            "yes" if row["transductive"] else "no",
+            escape(as_text(own[0]["name"])),
+            *[str(own[0]["seeds"])] * has_seeds,
+            *(cell for row in own for cell in figures(row, not number)),
+            "yes" if own[0]["transductive"] else "no",
         ]
-        for number, row in enumerate(rows)
+        for number, own in enumerate(zip(*columns, strict=True))
     ]
-    return [list(map(escape, _HEADER)), *body]
+    return [
+        [*map(escape, map(as_text, ["Model", *["Seeds"] * has_seeds, *header, "Transductive"]))],
+        *body,
+    ]
 
 
 def _caption(rows: Rows) -> str:
-    first = rows[0]
-    protocol = ", ".join([f"{first['ways']}-way {first['shots']}-shot", *protocol_words(first)])
-    return as_text(
-        f"{protocol}. Intervals are 95%. Differences from the first row are paired by episode."
-    )
+    tasks = defaultdict(list)
+    for first, *_ in _columns(rows):
+        tasks[", ".join(protocol_words(first))].append(task_words(first))
+    protocol = "; ".join(f"{', '.join(shapes)}, {place}" for place, shapes in tasks.items())
+    text = f"{protocol}. Intervals are 95%. Differences from the first row are paired by episode."
+    if any(row["seeds"] > 1 for row in rows):
+        text += " With seeds, intervals count them too, and sd is the deviation between them."
+    if len(_columns(rows)[0]) > 1 and any(row["seeds"] == 1 for row in rows):
+        text += " With one run, an interval holds for these weights: another seed may lie outside."
+    return as_text(text)
 
 
 def _text(rows: Rows) -> list[str]:
@@ -56,16 +83,25 @@ def _markdown(rows: Rows) -> list[str]:
     def escape(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text)
 
-    header, *body = (f"| {' | '.join(row)} |" for row in _cells(rows, escape, "±"))
-    return [header, "|---|---:|---:|---|", *body, "", escape(_caption(rows))]
+    cells = _cells(rows, escape, "±")
+    header, *body = (f"| {' | '.join(row)} |" for row in cells)
+    return [header, f"|---|{'---:|' * (len(cells[0]) - 2)}---|", *body, "", escape(_caption(rows))]
 
 
 def _latex(rows: Rows) -> list[str]:
     def escape(text: str) -> str:
         return text.translate(str.maketrans(_LATEX))
 
-    header, *body = (" & ".join(row) + r" \\" for row in _cells(rows, escape, r"$\pm$"))
-    grid = [r"\begin{tabular}{lrrl}", r"\hline", header, r"\hline", *body, r"\hline"]
+    cells = _cells(rows, escape, r"$\pm$")
+    header, *body = (" & ".join(row) + r" \\" for row in cells)
+    grid = [
+        rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 2)}l}}",
+        r"\hline",
+        header,
+        r"\hline",
+        *body,
+        r"\hline",
+    ]
     caption = rf"\caption{{{escape(_caption(rows))}}}"
     return [r"\begin{table}", r"\centering", caption, *grid, r"\end{tabular}", r"\end{table}"]
 

@@ -27,6 +27,7 @@ from few_shot.datasets.episode_fit import fit_episodes
 from few_shot.errors import FewShotError
 from few_shot.eval.outputs import episodes_file, report_file, training_history, write_episodes
 from few_shot.eval.protocol import EvalOptions, head_defaults, head_ways
+from few_shot.eval.tasks import all_class_tasks, both_parts, score_tasks, varying_tasks
 from few_shot.images.likeness import complaint
 from few_shot.metrics import half_width_95
 from few_shot.options import flag_name, names_in
@@ -73,6 +74,8 @@ def evaluate_loaded(
     """As `evaluate_model`. `load` opens `source`, once the device is set."""
     check_settings(settings)
     with Runtime.pick(settings).applied():
+        if report and settings.get("protocol", "episodes") != "episodes":
+            raise FewShotError("--report is for episodes of one shape. Leave it or --protocol out.")
         trial = new_trial(load(), settings, data)
         with (
             nullcontext() if report is None else report_file(report) as page,
@@ -98,6 +101,8 @@ def new_trial(
 ) -> "Trial":
     if omniglot_runs.names_runs(settings.get("dataset")):
         return _fixed_runs(model, settings, data)
+    if settings.get("protocol", "episodes") != "episodes":
+        return UnevenTrial(model, settings, data)
     return Trial(model, *_classes_and_protocol(model.card, settings, data))
 
 
@@ -174,10 +179,61 @@ class Trial:
             "seed": options.seed,
             "within_alphabet": options.within_alphabet,
             "dirichlet": options.dirichlet,
+            "protocol": options.protocol,
             "transductive": learner.sees_other_queries,
             "inductive_accuracy": float(alone.accuracies.mean()),
             "inductive_ci95": half_width_95(alone.accuracies),
         }
+
+
+class UnevenTrial(Trial):
+    """Its options give the most ways and queries that a task has."""
+
+    def __init__(self, model: Model, settings: dict[str, Any], data: Any) -> None:
+        is_varying = settings["protocol"] == "varying"
+        fixed = (
+            "k_test",
+            "q_test",
+            "within_alphabet",
+            "dirichlet",
+            "n_test" if is_varying else "part",
+        )
+        if spare := [name for name in fixed if name in settings]:
+            raise FewShotError(
+                f"--protocol {settings['protocol']} sets {flag_name(spare[0])}. Leave that out."
+            )
+        if is_varying:
+            classes, options = _classes_and_protocol(
+                model.card, {"episodes": 600, "q_test": 1} | settings, data
+            )
+            self.tasks = [
+                *varying_tasks(classes, options.episodes, np.random.default_rng(options.seed))
+            ]
+        else:
+            path = {"dataset": os.fspath(settings.get("dataset", model.card.dataset or ""))}
+            options = EvalOptions.pick({"episodes": 3} | settings | path)
+            classes, offered = both_parts(
+                options.dataset, model.card.images, options.encoding or None
+            )
+            random = np.random.default_rng(options.seed)
+            self.tasks = [
+                *all_class_tasks(classes, offered, options.n_test, options.episodes, random)
+            ]
+        _require_unseen(model.card, classes, options)
+        ways, queries = (max(len(task[part]) for task in self.tasks) for part in (0, 2))
+        model.learner.require_ways(ways)
+        self.model, self.classes = model, classes
+        self.options = replace(options, k_test=ways, q_test=queries)
+
+    def run(self, progress: bool = False, features: Features | None = None) -> Scores:
+        features = features or Features(self.model.learner, self.classes)
+        score = partial(score_tasks, features, self.tasks, progress)
+        alone = score(alone=True) if self.model.learner.sees_other_queries else None
+        return replace(score(alone=False), alone=alone)
+
+    def summary(self, scores: Scores) -> dict[str, Any]:
+        unfixed = ("ways", "shots", "queries") if self.options.protocol == "varying" else ()
+        return super().summary(scores) | dict.fromkeys(unfixed)
 
 
 def _fixed_runs(

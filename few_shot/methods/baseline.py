@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -72,10 +72,6 @@ class Baseline(EvenHanded):
         usual = "sgd" if occasion.photos or "lr" in occasion.given else "adam"
         by_sgd = occasion.given.get("optimiser", usual) == "sgd" and not occasion.fine_tuning
         return super().training_defaults(occasion) | (_SGD if by_sgd else {})
-
-    @classmethod
-    def sized_for(cls, options: BaselineOptions, classes: int) -> BaselineOptions:
-        return replace(options, train_classes=classes)
 
     def fit(self, features: Tensor, labels: Tensor) -> State:
         """No gradient passes through the fit."""

@@ -15,10 +15,8 @@ from few_shot.core.registry import register_method
 from few_shot.methods._names import (
     LIKENESS,
     NAME_SCALE,
-    as_words,
     contrasts,
     name_weight,
-    prompt_for,
     standing,
 )
 from few_shot.methods._regression import LEAST_PENALTY, FewExamples, LeftOut, Sums
@@ -47,24 +45,9 @@ class Ridge(MetricLearner):
     adapts_in_graph = False
     running_from = 1500
 
-    def __init__(self, encoder: nn.Layer, options: RidgeOptions) -> None:
-        super().__init__(encoder, options)
-        self._read: dict[str, np.ndarray] = {}
-
     @property
-    def reads_names(self) -> bool:
+    def reads_names(self) -> bool:  # type: ignore[override]
         return bool(self.options.names and self.encoder.text_features)
-
-    def embed_names(self, classes: Sequence[Any]) -> np.ndarray | None:
-        any_script = self.encoder.reads_any_script
-        words = [as_words(label, any_script) for label in classes] if self.reads_names else []
-        if not any(words):
-            return None
-        if new := sorted(set(words) - {"", *self._read}):
-            found = self.encoder.embed_texts([*map(prompt_for, new)])
-            self._read.update(zip(new, unit(found), strict=True))
-        blank = np.zeros(self.encoder.text_features, np.float32)
-        return np.stack([self._read.get(each, blank) for each in words])
 
     def summarise(self, features: Tensor, labels: Tensor, names: Tensor | None = None) -> State:
         """`names` [..., K, D]. With them, and for one task, a class may have no examples."""

@@ -16,6 +16,7 @@ from few_shot.checkpoints.layouts import Layout
 from few_shot.checkpoints.loading import load_model
 from few_shot.checkpoints.model import Model, new_model
 from few_shot.core.episode import Episode
+from few_shot.core.learner import total_of
 from few_shot.core.registry import METHODS, BackboneOptions
 from few_shot.errors import FewShotError
 from few_shot.ops import use_kernels
@@ -156,7 +157,7 @@ def _paddle_side(model: Model, sample: Sample, dtype: str) -> PaddleSide:
 
     def run(outputs: dict[str, Any] | None) -> paddle.Tensor:
         if outputs is None:
-            return learner.loss(episode)[0]
+            return total_of(learner.loss(episode)[0])
         with paddle.no_grad():
             outputs |= _numbered(learner.encoder.block_outputs(episode.support[0]))
             outputs["embeddings"] = learner.embed(episode.support[0])
@@ -164,7 +165,7 @@ def _paddle_side(model: Model, sample: Sample, dtype: str) -> PaddleSide:
         if not learner.training:
             state = learner.adapt(episode.support[0], episode.support_labels[0])
             outputs["logits of predict"] = learner.classify(state, episode.query[0])
-        return loss
+        return total_of(loss)
 
     return PaddleSide(learner, run, partial(_in_torch, model))
 

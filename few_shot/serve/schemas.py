@@ -181,8 +181,12 @@ class Question(BaseModel):
 
 class Small(BaseModel):
     status: Literal["none", "running", "done", "failed"] = "none"
-    progress: float = Field(default=0, description="From 0 to 1. It ends early if a small student passes.")
-    result: dict[str, Any] | None = Field(default=None, description="`student` of `distill`, and `passed`.")
+    progress: float = Field(
+        default=0, description="From 0 to 1. It ends early if a small student passes."
+    )
+    result: dict[str, Any] | None = Field(
+        default=None, description="`student` of `distill`, and `passed`."
+    )
     error: str | None = None
 
 

@@ -23,7 +23,7 @@ from few_shot.train.loop import fit
 from few_shot.train.optimiser import new_optimiser
 from few_shot.train.ranks import AverageLogs, Ranks
 from few_shot.train.start import Parts, new_run, resumed_run
-from few_shot.train.steps import accuracy, episode_step, with_labels
+from few_shot.train.steps import LossParts, accuracy, episode_step, with_labels
 
 _log = logging.getLogger(__name__)
 
@@ -108,7 +108,12 @@ class _Run:
     def train(self, writers: list[Callback]) -> None:
         options, context = self.state.plan.training, self._context
         steering = steering_callbacks(options)
-        measuring = [self._episodes, self._validation, AverageLogs(context.ranks)]
+        measuring = [
+            self._episodes,
+            parts := LossParts(),
+            self._validation,
+            AverageLogs(context.ranks),
+        ]
         restorer = RunRestorer(self.state, steering)
         fit(
             self._learner,
@@ -121,7 +126,7 @@ class _Run:
             callbacks=[*measuring, *steering, *context.callbacks, restorer, *writers],
             verbose=context.verbose,
             fit_function=episode_step,
-            fit_function_kwargs={"options": options, "ranks": context.ranks},
+            fit_function_kwargs={"options": options, "ranks": context.ranks, "parts": parts},
             first_epoch=len(self.state.history) + 1,
             read_every=_GPU_STEPS_UNREAD if on_gpu() else 1,
         )

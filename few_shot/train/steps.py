@@ -1,7 +1,8 @@
 """One step of a run, in the forms that `fit` takes."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import paddle
 from paddle import Tensor
 from paddle.optimizer import Optimizer
 
+from few_shot.callbacks.base import Callback, Logs
 from few_shot.core.episode import Episode
-from few_shot.core.learner import Learner, MetricLearner
+from few_shot.core.learner import Learner, MetricLearner, total_of
 from few_shot.core.weights import stored_tensors
 from few_shot.errors import FewShotError
 from few_shot.metrics import categorical_accuracy
@@ -26,6 +28,20 @@ def with_labels(episode: Episode) -> tuple[Episode, Tensor]:
     return episode, episode.query_labels
 
 
+class LossParts(Callback):
+    """Logs the epoch's mean of each named part of the loss, as `loss_NAME`."""
+
+    def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
+        self._values: dict[str, list[Tensor]] = defaultdict(list)
+
+    def add(self, parts: Mapping[str, Tensor]) -> None:
+        for name, value in parts.items():
+            self._values[f"loss_{name}"].append(value.detach())
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        logs.update({name: paddle.stack(each).mean().item() for name, each in self._values.items()})
+
+
 def episode_step(
     learner: Learner,
     optimiser: Optimizer,
@@ -35,9 +51,18 @@ def episode_step(
     *,
     options: TrainOptions,
     ranks: Ranks,
+    parts: LossParts | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`fit`'s `fit_function`: one step on the learner's own loss. Returns it and logits [T,Q,K]."""
-    loss_of = functools.partial(loss_in_turns, learner) if options.take_turns else learner.loss
+
+    def loss_of(episode: Episode) -> tuple[Tensor, Tensor]:
+        loss, logits = (
+            loss_in_turns(learner, episode) if options.take_turns else learner.loss(episode)
+        )
+        if parts and isinstance(loss, Mapping):
+            parts.add(loss)
+        return total_of(loss), logits
+
     # A head that sees only features cannot differentiate the backbone a second time.
     with first_order_only(learner.takes_features and learner.trains_on_features):
         if options.shards > 1:

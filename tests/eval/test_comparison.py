@@ -57,7 +57,7 @@ def test_rows_equal_single_evaluations_and_differences_are_paired(tmp_path):
     assert gains.any()
     assert [row["difference"] for row in rows] == pytest.approx(gains.mean(1))
     assert [row["difference_ci95"] for row in rows] == pytest.approx(
-        1.96 * gains.std(1, ddof=1) / 6**0.5
+        2.5705818 * gains.std(1, ddof=1) / 6**0.5  # Student's t, for six episodes
     )
 
 

@@ -6,7 +6,7 @@ from paddle import nn
 
 from few_shot.core import features
 from few_shot.core.left_out import Task
-from few_shot.methods._names import as_words
+from few_shot.core.names import as_words
 from few_shot.methods.ridge import Ridge, RidgeOptions
 
 TEXT, WIDTH = 24, 40
@@ -14,7 +14,7 @@ TEXT, WIDTH = 24, 40
 
 def head(**options):
     encoder = nn.Identity()
-    encoder.text_features = TEXT
+    encoder.text_features, encoder.text_offset = TEXT, 0
     return Ridge(encoder, RidgeOptions(**options))
 
 
