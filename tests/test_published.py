@@ -47,7 +47,7 @@ def test_an_unknown_name_lists_the_known_ones():
 @each_model
 def test_the_page_gives_the_command_and_the_scores(name):
     assert f"`{load_model(name).card.command}`" in text_of("pretrained/README.md")
-    assert re.search(rf"^\|.*[` ]{name}[` ].* \d\d\.\d", PAGE + text_of("docs/comparison.md"), re.M)
+    assert re.search(rf"^\|.*[` ]{name}[` ].* \d\d\.\d", PAGE, re.M)
 
 
 def test_the_readme_repeats_the_same_scores():

@@ -7,6 +7,7 @@ import argparse
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -19,10 +20,9 @@ from few_shot.core.runtime import Runtime
 from few_shot.eval.trial import new_trial
 
 
-def centred(support: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
+def prepared(support: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
     """[K,n,F] and [Q,F], as the heads prepare them."""
-    centre = support.mean((0, 1))
-    return F.normalize(support - centre, dim=-1), F.normalize(query - centre, dim=-1)
+    return F.normalize(support, dim=-1), F.normalize(query, dim=-1)
 
 
 def cosines(x: Tensor, prototypes: Tensor) -> Tensor:
@@ -34,14 +34,14 @@ def entropy(p: Tensor) -> Tensor:
 
 
 def simpleshot(support: Tensor, query: Tensor) -> Tensor:
-    support, query = centred(support, query)
+    support, query = prepared(support, query)
     return cosines(query, support.mean(1))
 
 
 def tuned(
     support: Tensor, query: Tensor, logits: Callable, penalty: Callable | None, rate: float = 1e-3
 ) -> Tensor:
-    support, query = centred(support, query)
+    support, query = prepared(support, query)
     labels = torch.arange(len(support)).repeat_interleave(support.shape[1])
     prototypes = support.mean(1).requires_grad_()
     optimiser = torch.optim.Adam([prototypes], rate)
@@ -64,12 +64,12 @@ def rectified(support: Tensor, query: Tensor) -> Tensor:
 
 
 def bdcspn(support: Tensor, query: Tensor) -> Tensor:
-    support, query = centred(support, query)
+    support, query = prepared(support, query)
     return cosines(query, rectified(support, query))
 
 
 def laplacianshot(support: Tensor, query: Tensor) -> Tensor:
-    support, query = centred(support, query)
+    support, query = prepared(support, query)
     costs = torch.cdist(query, rectified(support, query)) ** 2
     nearest = torch.cdist(query, query).topk(3, largest=False).indices[:, 1:]
     links = 0.7 * torch.zeros(len(query), len(query)).scatter(1, nearest, 1)
@@ -84,7 +84,7 @@ def laplacianshot(support: Tensor, query: Tensor) -> Tensor:
 
 
 def ptmap(support: Tensor, query: Tensor) -> Tensor:
-    support, query = centred(*(x.sign() * (x.abs() + 1e-6).sqrt() for x in (support, query)))
+    support, query = prepared(*(x.sign() * (x.abs() + 1e-6).sqrt() for x in (support, query)))
     prototypes = support.mean(1)
     for _ in range(11):
         shares, before = (-10 * torch.cdist(query, prototypes) ** 2).softmax(1), torch.inf
@@ -111,39 +111,39 @@ LOOPS = {
 }
 
 
-def race(model: str, head: str, known: list[Features], **settings: object) -> str:
-    trial = new_trial(load_model(model, head), settings, None)
+def race(model: str, head: str, known: list[Features], data: Path, **settings: object) -> str:
+    trial = new_trial(load_model(model, head), settings, data)
     if not known:
         known.append(Features(trial.model.learner, trial.classes))
         trial.run(features=known[0])
     features, shape = known[0].lent_to(trial.model.learner), trial.options.shape
-    table, rows = torch.from_numpy(features._table), torch.from_numpy(features._rows)
+    table = torch.from_numpy(features.of(np.arange(len(trial.classes.labels))))
 
     started = time.process_time()
     ours = trial.run(features=features).predictions
     between = time.process_time()
     theirs = []
     for episode in torch.from_numpy(trial.episodes):
-        support, query = table[rows[episode]].split([shape.k * shape.n, shape.k * shape.q])
+        support, query = table[episode].split([shape.k * shape.n, shape.k * shape.q])
         theirs.append(LOOPS[head](support.unflatten(0, (shape.k, shape.n)), query).argmax(1))
     own, loop = between - started, time.process_time() - between
     same = (np.stack(theirs) == ours).mean()
     return f"| `{head}` | {own:.3f} | {loop:.2f} | {loop / own:.1f}× | {same:.1%} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("heads", nargs="*", default=list(LOOPS))
     parser.add_argument("--model", default="proto-cifar-fs")
     parser.add_argument("--episodes", type=int, default=1000)
-    arguments, known = parser.parse_args(), []
+
+
+def run(arguments: argparse.Namespace) -> None:
+    known: list[Features] = []
     torch.set_num_threads(1)
     print("| Head | Ours, s | PyTorch, s | Ratio | Same answers |\n|---|---|---|---|---|")
     with Runtime(threads=1).applied():
         for head in arguments.heads:
-            line = race(arguments.model, head, known, episodes=arguments.episodes, q_test=15)
+            line = race(
+                arguments.model, head, known, arguments.data, episodes=arguments.episodes, q_test=15
+            )
             print(line, flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,7 +1,5 @@
 """`photos` on JPEG files of 640×480: ours in each precision, and its peers.
 
-    python -m benchmarks.inference --graphs /tmp/graphs
-
 Each contestant has its own process, and they take turns. The peers get our decoding and reading
 ahead, and stop at the features; ours goes on to the probabilities. One that is not installed, or
 fails, is not measured.
@@ -20,8 +18,9 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-from benchmarks.backbones import KEEP_MEMORY, write_photos
+from benchmarks.speed.worker import KEEP_MEMORY
 from few_shot.datasets import ImageSettings, prepare_image
 from few_shot.embed.ahead import ahead
 from few_shot.kernels.threads import set_thread_count, thread_count
@@ -29,8 +28,27 @@ from few_shot.kernels.threads import set_thread_count, thread_count
 IMAGES = ImageSettings("frame", 224, 3, draft=True)
 GIGAFLOPS = 35.0  # of one image's matrix products
 PEER_BATCH = 4
+# ONNX Runtime has no such switch.
+AVX2_ONLY = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 Embed = Callable[[np.ndarray], np.ndarray]
+
+
+def write_photos(folder: Path) -> None:
+    """JPEGs of 640×480: each class is a pattern of colours, under noise."""
+    random = np.random.default_rng(0)
+    patterns = random.uniform(0, 255, (2, 12, 16, 3))
+    for number, place in enumerate(["support/0", "support/1"] * 5 + ["queries"] * 100):
+        pixels = random.normal(patterns[number % 2], 20).clip(0, 255).astype(np.uint8)
+        (folder / place).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).resize((640, 480)).save(folder / place / f"{number:03}.jpg")
 
 
 def write_graphs(folder: Path, examples: Path) -> None:
@@ -53,12 +71,12 @@ def pytorch(precision: str, graphs: Path) -> Embed:
     import torch
 
     from few_shot.checkpoints import load_model
-    from few_shot.parity.twins import BACKBONE_TWINS
+    from few_shot.parity.twins import new_backbone_twin
 
     torch.set_num_threads(thread_count())
     learner, card = load_model("photos")
     with torch.device("meta"):
-        network, dtype = BACKBONE_TWINS["photos"](card)[0].eval(), getattr(torch, precision)
+        network, dtype = new_backbone_twin(card)[0].eval(), getattr(torch, precision)
     weights = {key: torch.tensor(x.numpy()) for key, x in learner.encoder.state_dict().items()}
     network.load_state_dict(weights, assign=True)
     network.to(dtype).requires_grad_(False)
@@ -78,9 +96,10 @@ def onnx_runtime(precision: str, graphs: Path) -> Embed:
 def openvino(precision: str, graphs: Path) -> Embed:
     from openvino import Core
 
-    hint = {"float32": "f32", "bfloat16": "bf16"}[precision]
+    hint = "bf16" if precision == "bfloat16" else "f32"
+    file = graphs / ("int8.onnx" if precision == "int8" else "photos.onnx")
     settings = {"INFERENCE_PRECISION_HINT": hint, "INFERENCE_NUM_THREADS": thread_count()}
-    network = Core().compile_model(graphs / "photos.onnx", "CPU", settings)
+    network = Core().compile_model(file, "CPU", settings)
     return lambda images: network(images)[0]
 
 
@@ -106,11 +125,11 @@ def paddle_inference(precision: str, graphs: Path) -> Embed:
 PEERS = {
     "PyTorch": (pytorch, ("float32", "bfloat16")),
     "ONNX Runtime": (onnx_runtime, ("float32", "int8")),
-    "OpenVINO": (openvino, ("float32", "bfloat16")),
+    "OpenVINO": (openvino, ("float32", "bfloat16", "int8")),
     "Paddle Inference": (paddle_inference, ("float32", "bfloat16")),
 }
 CONTESTANTS = [(name, each) for name, (_, precisions) in PEERS.items() for each in precisions]
-CONTESTANTS += [("Ours", each) for each in ("float32", "bfloat16", "int8")]
+CONTESTANTS += [("Ours", each) for each in ("float32", "int8")]
 
 _label: Callable[[list[Path]], object]  # of this process's contestant
 
@@ -126,7 +145,7 @@ def enter(name: str, precision: str, graphs: Path, files: list[Path], threads: i
 
         if precision not in FORMS:
             raise RuntimeError("This CPU lacks it.")
-        classifier = Classifier(load_model("photos", names=False, precision=precision))
+        classifier = Classifier(load_model("photos", names=False, precision=precision), cache=False)
         classifier.fit(files[:PEER_BATCH], range(PEER_BATCH))
         _label = classifier.predict_proba
         return np.stack([example.features for example in classifier.examples_])
@@ -155,7 +174,10 @@ def one_round(files: list[Path], clock: Callable[[], float]) -> tuple[float, flo
 def race(given: argparse.Namespace, graphs: Path, files: list[Path]) -> None:
     processes, features, spawn = {}, {}, multiprocessing.get_context("spawn")
     for who in CONTESTANTS:
+        if given.avx2 and (who[0] == "ONNX Runtime" or who[1] == "bfloat16"):
+            continue
         environment = os.environ.copy()
+        os.environ.update(AVX2_ONLY if given.avx2 else {})
         os.environ.update(KEEP_MEMORY if who[0] != "Ours" else {})
         process = ProcessPoolExecutor(1, spawn)
         entered = process.submit(enter, *who, graphs, files, given.threads)
@@ -183,16 +205,20 @@ def race(given: argparse.Namespace, graphs: Path, files: list[Path]) -> None:
         )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--graphs", type=Path, help="a folder to keep the peers' graphs in")
     parser.add_argument("--images", type=int, default=16, choices=range(4, 101, 4), metavar="N")
     parser.add_argument("--rounds", type=int, default=3, help="the median of these is shown")
     parser.add_argument("--threads", type=int, default=0, help="default: every core")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
-    given = parser.parse_args()
+    parser.add_argument(
+        "--avx2",
+        action="store_true",
+        help="leave out all newer instructions, and ONNX Runtime, which cannot",
+    )
+
+
+def run(given: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         write_photos(folder := Path(temporary))
         graphs = given.graphs or folder
@@ -201,7 +227,3 @@ def main() -> None:
         sizes = [(graphs / name).stat().st_size / 1e6 for name in ("photos.onnx", "int8.onnx")]
         print("The ONNX graph has {:.0f} MB, and in int8 {:.0f} MB.\n".format(*sizes))
         race(given, graphs, sorted(folder.glob("queries/*"))[: given.images])
-
-
-if __name__ == "__main__":
-    main()

@@ -1,13 +1,14 @@
 """`few-shot serve` under many clients and edits, beside `Classifier.predict` on the same images.
 
-Each answer is checked against the state that its revision names. It needs `pip install psutil`,
-and talks only to the server that it starts, on the loopback address.
+Each answer is checked against the state that its revision names. It talks only to the server
+that it starts, on the loopback address.
 """
 
 import argparse
 import io
 import json
 import re
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -25,7 +26,7 @@ from few_shot.predict import Classifier
 
 WAYS, SHOTS, DISTINCT_QUERIES = 5, 3, 16
 EXTRA = "extra"  # The class that the edits add and remove, so that every odd revision has it.
-TOLERANCE = 1e-4
+TOLERANCE, TOKEN = 1e-4, secrets.token_hex()
 
 
 def drawing(character: int, hand: int) -> bytes:
@@ -42,7 +43,9 @@ def form(images: list[bytes], label: str = "") -> tuple[bytes, str]:
 
 
 def post(connection: HTTPConnection, route: str, body: bytes, kind: str) -> tuple[int, list]:
-    connection.request("POST", route, body, {"Content-Type": kind})
+    connection.request(
+        "POST", route, body, {"Content-Type": kind, "Authorization": f"Bearer {TOKEN}"}
+    )
     response = connection.getresponse()
     content = response.read()
     assert response.status == 200, content
@@ -87,19 +90,19 @@ class Load:
             editing.result()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", nargs="?", default="photos")
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--requests", type=int, default=64, help="in each round")
     parser.add_argument("--images", type=int, default=1, help="in each request")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--pause", type=float, default=2, help="seconds between edits")
-    arguments = parser.parse_args()
 
+
+def run(arguments: argparse.Namespace) -> None:
     queries = [drawing(index % WAYS, SHOTS + index) for index in range(DISTINCT_QUERIES)]
     examples = [io.BytesIO(drawing(index % WAYS, index // WAYS)) for index in range(WAYS * SHOTS)]
-    plain = Classifier(arguments.model).fit(examples, [*map(str, range(WAYS))] * SHOTS)
+    plain = Classifier(arguments.model, cache=False).fit(examples, [*map(str, range(WAYS))] * SHOTS)
     states = plain, plain.copy().add_class(EXTRA, io.BytesIO(queries[0]))
     expected = [each.predict_proba(map(io.BytesIO, queries)).max(1) for each in states]
     assert abs(expected[0] - expected[1]).max() > 100 * TOLERANCE, "The states answer alike."
@@ -108,7 +111,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         plain.save(file := Path(folder, "served.classifier"))
-        command = [sys.executable, "-m", "few_shot.serve", file, "--port", "0"]
+        command = [sys.executable, "-m", "few_shot.serve", file, "--port", "0", "--token", TOKEN]
         with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
                 port = int(re.search(r":(\d+) ", server.stdout.readline())[1])
@@ -135,7 +138,3 @@ def main() -> None:
                     )
             finally:
                 server.terminate()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,7 +1,5 @@
 """Whole commands, against `import paddle` alone: their time, and their peak memory.
 
-    python -m benchmarks.waiting
-
 It needs Linux or macOS.
 """
 
@@ -15,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.backbones import write_photos
+from benchmarks.speed.inference import write_photos
 
-DRAWINGS = Path(__file__).parents[1] / "examples/drawings"
+DRAWINGS = Path(__file__).parents[2] / "examples/drawings"
 
 
 def measured(arguments: list, cache: Path | None = None) -> tuple[float, float, float]:
@@ -33,18 +31,16 @@ def measured(arguments: list, cache: Path | None = None) -> tuple[float, float, 
     return time.perf_counter() - start, used.ru_utime + used.ru_stime, peak
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rounds", type=int, default=3, help="the median of these is shown")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
-    given, ours = parser.parse_args(), ["-m", "few_shot"]
+
+
+def run(given: argparse.Namespace) -> None:
+    ours = ["-m", "few_shot"]
     with tempfile.TemporaryDirectory() as temporary:
         write_photos(folder := Path(temporary))
         file, queries = folder / "photos.classifier", sorted(folder.glob("queries/*"))[:8]
-        for example in sorted(folder.glob("support/[2-9]/*")):
-            example.unlink()
-        for empty in folder.glob("support/[2-9]"):
-            empty.rmdir()
         measured([*ours, "fit", "photos", "--support", folder / "support", "--out", file])
         drawings = ["drawings", "--support", DRAWINGS / "support", DRAWINGS / "queries"]
         photos = [*ours, "predict", file, *queries]
@@ -57,12 +53,13 @@ def main() -> None:
             "`predict` of eight photos from a classifier file": (photos, None),
             "The same, empty cache": (photos, folder),
         }
-        runs = [[measured(*each) for each in commands.values()] for _ in range(given.rounds)]
+        measured(photos)
+        runs = []
+        for turn in range(given.rounds):
+            for image in queries:  # New bytes, so that the cache does not know their features.
+                image.write_bytes(image.read_bytes() + bytes([turn]))
+            runs.append([measured(*each) for each in commands.values()])
     medians = np.median(runs, 0)[:, [int(given.cpu_time), 2]]
     print("| Command | Seconds | Against `import paddle` | Peak memory, MB |\n|---|---|---|---|")
     for title, (seconds, peak) in zip(commands, medians, strict=True):
         print(f"| {title} | {seconds:.1f} | {seconds / medians[0, 0]:.1f}× | {peak:.0f} |")
-
-
-if __name__ == "__main__":
-    main()

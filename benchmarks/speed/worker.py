@@ -14,7 +14,7 @@ from benchmarks.speed.workloads import Workload
 from few_shot.kernels.threads import set_thread_count
 
 # With these, glibc keeps freed memory, which halves PyTorch's time.
-_KEEP_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(4 << 30))
+KEEP_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(4 << 30))
 _REPLY = "reply: "
 CPU_TIME = "FEW_SHOT_BENCHMARK_CPU_TIME"
 _CLOCK = time.process_time if CPU_TIME in os.environ else time.perf_counter
@@ -29,7 +29,7 @@ class Contestant:
         self.rounds: list[list[float]] = []
         self._process = subprocess.Popen(
             [sys.executable, "-m", __name__, json.dumps([work, framework, variant])],
-            env=os.environ | (_KEEP_MEMORY if self.tuned else {}),
+            env=os.environ | (KEEP_MEMORY if self.tuned else {}),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -35,7 +35,7 @@ def add_model_arguments(parser: Parser, optional: bool = False) -> None:
         "--resolution",
         metavar="N",
         type=int,
-        help="for defects: look at about N × N pixels of each image (default: 448)",
+        help="for defects: look at about N by N pixels of each image (default: 448)",
     )
     parser.add_argument(
         "--no-names",

@@ -17,7 +17,7 @@ def augmented_photos(
 ) -> np.ndarray:
     """As `classes.images(indices)`, float32 [*indices.shape,C,H,W], each changed at random."""
     pixels = np.asarray(classes.pixels).take(indices.ravel(), axis=0)
-    images = standardise(jitter(crop_and_flip(pixels, rng), rng), classes.settings)
+    images = standardise(jitter(crop_and_flip(pixels, rng), rng, _JITTER), classes.settings)
     return images.reshape(*indices.shape, *classes.settings.shape)
 
 
@@ -33,7 +33,7 @@ def crop_and_flip(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return crops
 
 
-def jitter(pixels: np.ndarray, rng: np.random.Generator, reach: float = _JITTER) -> np.ndarray:
+def jitter(pixels: np.ndarray, rng: np.random.Generator, reach: float) -> np.ndarray:
     """uint8 [N,C,H,W] -> float32 in [0, 1], with other brightness, contrast and saturation.
 
     Together the three are one affine map of the colours, so the pixels are mixed only once.

@@ -45,12 +45,12 @@ def test_jitter_agrees_with_pillow():
     pixels = noise(6, 3, 12, 12) // 4 + 70  # Far enough from black and white not to be clipped.
     factors = np.random.default_rng(0).uniform(0.6, 1.4, (3, 6)).T
     steps = ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color
-    results = jitter(pixels, np.random.default_rng(0))
+    results = jitter(pixels, np.random.default_rng(0), 0.4)
     for original, result, amounts in zip(pixels, results, factors, strict=True):
         image = Image.fromarray(original.transpose(1, 2, 0))
         for step, amount in zip(steps, amounts, strict=True):
             image = step(image).enhance(amount)
         # Pillow truncates to whole levels after each of the three steps.
         np.testing.assert_allclose(result.transpose(1, 2, 0) * 255, image, atol=4)
-    extreme = jitter(noise(50, 3, 4, 4), np.random.default_rng(0))
+    extreme = jitter(noise(50, 3, 4, 4), np.random.default_rng(0), 0.4)
     assert (extreme.min(), extreme.max()) == (0, 1)

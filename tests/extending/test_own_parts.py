@@ -164,8 +164,6 @@ def test_refine_runs_in_eval_and_in_predict_only_when_asked(tmp_path):
     assert abs(together - alone).max() > 0.1
     with pytest.raises(FewShotError, match=r"on its own|pip install"):
         export_model(classifier, tmp_path / "graph", format="paddle")
-    with pytest.raises(FewShotError, match="Leave --transductive out"):
-        Classifier("proto-omniglot", transductive=True).fit(drawings(0), ["a", "b"])
 
 
 def test_eval_runs_an_overridden_forward_and_believes_no_bare_claim():

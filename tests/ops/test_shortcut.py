@@ -10,7 +10,7 @@ from few_shot.core.episode import Episode
 from few_shot.datasets import ImageSettings
 from few_shot.ops.shortcut import first_order_only
 from few_shot.train.optimiser import _Clip
-from tests.backbones.conftest import small  # noqa: F401
+from tests.backbones.conftest import small, small_checkpoints  # noqa: F401
 from tests.ops import blocks
 
 

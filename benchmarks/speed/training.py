@@ -1,4 +1,4 @@
-"""Time our steps against tuned PyTorch's, and print the tables of docs/performance.md."""
+"""Time our steps against tuned PyTorch's."""
 
 import argparse
 import os
@@ -26,8 +26,7 @@ def eval_command(rounds: int) -> str:
     return f"`few-shot {' '.join(EVAL)}`: {statistics.median(seconds[1:]):.1f} s"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
@@ -41,7 +40,9 @@ def main() -> None:
         help="but keep torch.compile for these",
     )
     parser.add_argument("--cpu-time", action="store_true", help="on one thread, for a busy machine")
-    arguments = parser.parse_args()
+
+
+def run(arguments: argparse.Namespace) -> None:
     if arguments.cpu_time:
         os.environ.update({worker.CPU_TIME: "1", "OMP_NUM_THREADS": "1"})
 
@@ -60,7 +61,3 @@ def main() -> None:
         print("", *growth.scaling_table(arguments.rounds), sep="\n")
     if "long-run" in arguments.only:
         print("", *growth.long_run_table(), sep="\n")
-
-
-if __name__ == "__main__":
-    main()
