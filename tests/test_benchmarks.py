@@ -1,9 +1,43 @@
-"""The speed benchmark's steps still run. Nothing is timed here."""
+"""The benchmarks still run. Nothing is timed here."""
+
+import os
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from benchmarks.__main__ import BENCHMARKS, main
 from benchmarks.speed.workloads import WORKLOADS
+from tests.pages import PAGES, text_of
+
+SHORTEST = {
+    "photos": "resnet18 --sets hand_signs --episodes 2",
+    "unknown": "resnet18 --sets hand_signs textures --draws 2",
+    "defects": "--only accuracy --parts pills --shots 2 --draws 1",
+    "pile": "resnet18 --sets hand_signs --draws 1 --images 500",
+    "gallery": "resnet18 --sets hand_signs --examples 20",
+    "distill": "resnet18 --sets hand_signs --draws 1 --epochs 1",
+    "published": "proto-omniglot --episodes 5",
+    "speed heads": "simpleshot --model proto-omniglot --episodes 5",
+    "speed serving": "proto-omniglot --requests 16 --rounds 1 --pause 0.1",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SHORTEST)
+def test_it_prints_a_table(name, omniglot_data, capsys):
+    pytest.importorskip("torch")
+    if not Path(os.environ["FEW_SHOT_DATA"], "hand_signs.zip").exists():
+        pytest.skip("set FEW_SHOT_DATA to a folder that holds the benchmarks' zips")
+    main([*name.split(), *SHORTEST[name].split()])
+    assert re.search(r"^\|.* \d+\.\d.*\|$", capsys.readouterr().out, re.MULTILINE)
+
+
+def test_the_manual_names_each_benchmark_and_no_other():
+    text = "".join(map(text_of, PAGES))
+    assert {*re.findall(r"python -m benchmarks (\w+)", text)} == {*BENCHMARKS}
+    assert not re.search(r"python (-m benchmarks\.|benchmarks/)", text)
 
 
 @pytest.mark.parametrize("framework", ["paddle", "torch"])

@@ -18,17 +18,23 @@ from benchmarks.speed.inference import write_photos
 DRAWINGS = Path(__file__).parents[2] / "examples/drawings"
 
 
+# A process starts with its parent's peak, so a small one stands between.
+_MEASURING = """
+import os, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+_, status, used = os.wait4(child.pid, 0)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+sys.exit(bool(status))
+"""
+
+
 def measured(arguments: list, cache: Path | None = None) -> tuple[float, float, float]:
     """Seconds, CPU seconds, and the peak in MB."""
     environment = os.environ | ({"FEW_SHOT_CACHE": tempfile.mkdtemp(dir=cache)} if cache else {})
-    start, quiet = time.perf_counter(), subprocess.DEVNULL
-    command = [sys.executable, *map(str, arguments)]
-    process = subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet)
-    _, status, used = os.wait4(process.pid, 0)
-    if status:
-        raise ChildProcessError(f"{command} failed")
-    peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return time.perf_counter() - start, used.ru_utime + used.ru_stime, peak
+    command = [sys.executable, "-S", "-c", _MEASURING, sys.executable, *map(str, arguments)]
+    start = time.perf_counter()
+    used, peak = map(float, subprocess.check_output(command, env=environment).split())
+    return time.perf_counter() - start, used, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,13 +59,12 @@ def run(given: argparse.Namespace) -> None:
             "`predict` of eight photos from a classifier file": (photos, None),
             "The same, empty cache": (photos, folder),
         }
-        measured(photos)
         runs = []
-        for turn in range(given.rounds):
+        for _ in range(1 + given.rounds):  # The first fills the caches.
             for image in queries:  # New bytes, so that the cache does not know their features.
-                image.write_bytes(image.read_bytes() + bytes([turn]))
+                image.write_bytes(image.read_bytes() + os.urandom(8))
             runs.append([measured(*each) for each in commands.values()])
-    medians = np.median(runs, 0)[:, [int(given.cpu_time), 2]]
+    medians = np.median(runs[1:], 0)[:, [int(given.cpu_time), 2]]
     print("| Command | Seconds | Against `import paddle` | Peak memory, MB |\n|---|---|---|---|")
     for title, (seconds, peak) in zip(commands, medians, strict=True):
         print(f"| {title} | {seconds:.1f} | {seconds / medians[0, 0]:.1f}× | {peak:.0f} |")

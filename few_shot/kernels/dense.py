@@ -68,7 +68,9 @@ def in_int8(weight: np.ndarray, bias: np.ndarray, words: np.ndarray | None = Non
 def _panels(weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     padding = (0, -len(weight) % ROWS), (0, -weight.shape[1] % GROUP)
     weight, bias = np.pad(weight, padding), np.pad(bias, padding[0])
-    rotated = (weight.reshape(-1, _BLOCK) @ HADAMARD).reshape(len(weight), -1, _STEPS, 2, 2)
+    # In float64, so that BLAS's threads do not change how the weights are rounded.
+    rotated = (weight.reshape(-1, _BLOCK).astype(float) @ HADAMARD).astype(np.float32)
+    rotated = rotated.reshape(len(weight), -1, _STEPS, 2, 2)
     sizes = abs(rotated)
     scales = np.maximum(sizes.max((1, 2, 3, 4)), LEAST_SIZE) / _LEVELS
     if not HAS_VNNI:

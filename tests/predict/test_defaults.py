@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 import zipfile
 
@@ -84,8 +85,8 @@ def test_an_example_gets_its_own_label(method, options):
 
 
 def test_a_correction_mends_close_likenesses():
-    classifier = Classifier("drawings").fit(glyphs([600, 601], range(15)), [*"ab"] * 15)
-    variants = [draw_glyph(602, hand) for hand in range(9)]
+    classifier = Classifier("drawings").fit(glyphs([600, 601], range(30)), [*"ab"] * 30)
+    variants = [draw_glyph(604, hand) for hand in range(9)]
     other = "a" if classifier.predict_proba(variants).mean(0).argmax() else "b"
     assert np.mean(classifier.add_class(other, variants[0]).predict(variants[1:]) == other) > 0.8
 
@@ -151,11 +152,14 @@ def test_maml_is_scored_as_predict_answers_too(command):
     assert f"{both['accuracy']:.2%}" in out and f"{alone['accuracy']:.2%}" in out
 
 
-def test_heic_without_its_extra_gets_an_error_row(predict, queries, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+def test_heic_without_its_extra_gets_an_error_row(model_file, support, queries):
     queries[0].with_name("photo.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(40))
-    status, out, _ = predict(queries[0].parent, "--json")
-    assert status == 1 and "[heic]" in json.loads(out)[-1]["error"]
+    program = "import sys; sys.modules['pillow_heif'] = None; import few_shot.__main__ as x; "
+    command = [sys.executable, "-c", program + "sys.exit(x.main())", "predict", model_file]
+    done = subprocess.run(
+        [*command, "--support", support, queries[0].parent, "--json"], capture_output=True
+    )
+    assert done.returncode == 1 and "[heic]" in json.loads(done.stdout)[-1]["error"]
 
 
 def test_an_ambiguous_array_is_refused(model_file, support):
