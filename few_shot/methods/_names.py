@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-# The figures below were chosen for `photos`, as docs/photos.md tells.
+# The figures below were chosen for `photos`, on the sets that docs/results.md marks for choosing.
 NAME_SCALE = 100.0  # From cosines between images and names to logits, for classes of no examples.
 LIKENESS = 0.2  # From a cosine to a class's examples to one to a name, with `standing`.
 _STANDING = -0.09, -0.14  # For a class whose name says nothing, and for one whose name suits it.

@@ -24,7 +24,7 @@ from few_shot.ops.stock import tie
 from few_shot.ops.tensors import to_tensor
 from few_shot.options import Options, option
 
-# The figures below were chosen for `photos`, as docs/photos.md tells.
+# The figures below were chosen for `photos`, on the sets that docs/results.md marks for choosing.
 _SCALE, _SCALE_GROWTH = 8.5, 0.24  # From a fit of 0 to 1 to logits: 8.5 · ways^0.24.
 _FAINT = 0.02  # The examples' scatter for each class at which that scale is halved.
 

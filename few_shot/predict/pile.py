@@ -8,7 +8,7 @@ from few_shot.core.features import unit
 
 _MOST_SAMPLED, _AT_ONCE = 4096, 2048
 _ROUNDS, _AXES = 10, 64
-# Chosen for `photos`, on the sets that docs/photos.md marks as those for choosing.
+# Chosen for `photos`, on the sets that docs/results.md marks as those for choosing.
 _SHARPNESS, _EXAMPLE_WEIGHT, _TRUST_GROWTH, _BY_SIZE, _TEMPERATURE = 18, 2, 0.7, 0.3, 2
 
 
