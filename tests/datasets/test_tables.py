@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 
 from few_shot import FewShotError, datasets
+from few_shot.datasets import read_labelled
 from tests.datasets.folders import load, write_files
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -157,3 +158,9 @@ def test_a_name_that_fits_two_files_is_not_guessed(root):
     write_files(root, "other/d.png")
     with pytest.raises(FewShotError, match=r"may be .*other.d\.png or .*pile.d\.png"):
         read(root / "labels.csv", "id,label\nd,ok\n")
+
+
+def test_a_broken_record_is_named_by_its_line(tmp_path):
+    (table := tmp_path / "metadata.jsonl").write_text('{"file": "a.png", "label": "a"}\n{"file",}')
+    with pytest.raises(FewShotError, match=r"Line 2 of .* JSON"):
+        read_labelled(table)

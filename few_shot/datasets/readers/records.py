@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from few_shot.datasets.readers.columns import under
-from few_shot.datasets.readers.table import Row, Table, lines_of, several_labels
+from few_shot.datasets.readers.table import NoLabelsError, Row, Table, lines_of, several_labels
 from few_shot.errors import FewShotError
 from few_shot.images.sources import DataFile
 
@@ -16,7 +16,7 @@ from few_shot.images.sources import DataFile
 def read_json(file: DataFile, text: str) -> Table | None:
     try:
         if file.path.suffix.lower() == ".jsonl":
-            content = [json.loads(line) for _, line in lines_of(text)]
+            content = [_record(file, *each) for each in lines_of(text)]
         else:
             content = json.loads(text)
         if isinstance(content, list):
@@ -38,6 +38,15 @@ def read_json(file: DataFile, text: str) -> Table | None:
         ) from error
     rows = [Row(place, str(path), str(name)) for place, (path, name) in enumerate(pairs, 1)]
     return Table(file, rows, names_folders=has_roots)
+
+
+def _record(file: DataFile, number: int, line: str) -> Any:
+    try:
+        return json.loads(line)
+    except ValueError as error:
+        raise NoLabelsError(
+            f"Line {number} of {file} is not one whole JSON record. Correct it, or remove it."
+        ) from error
 
 
 def _records(file: DataFile, records: list[dict[str, Any]]) -> Table | None:
