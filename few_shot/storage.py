@@ -19,6 +19,8 @@ import safetensors.numpy
 from few_shot.errors import DiskError, FewShotError
 from few_shot.settings import cache_path
 
+_MARKED_BYTES = 512
+
 
 @contextmanager
 def atomic_path(target: str | os.PathLike[str], private: bool = False) -> Iterator[Path]:
@@ -122,6 +124,17 @@ def require_writable(target: str | os.PathLike[str]) -> None:
     folder = next(each for each in Path(target).absolute().parents if each.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise FewShotError(f"Cannot write {target}, as {folder} is not a writable folder.")
+
+
+def require_own(target: str | os.PathLike[str], flag: str, mark: bytes) -> None:
+    """Refuse to replace a file that lacks, near its start, the `mark` of those that we write."""
+    if Path(target).is_file():
+        with suppress(OSError), Path(target).open("rb") as file:
+            if (start := file.read(_MARKED_BYTES)) and mark not in start:
+                raise FewShotError(
+                    f"{flag} would replace {target}, which few-shot did not write. Give another "
+                    "name, or delete it."
+                )
 
 
 def require_apart(target: Path, flag: str, inputs: Iterable[str | None]) -> None:

@@ -36,7 +36,8 @@ def infer_card(
     if not widths:
         raise FewShotError(
             f"Its keys ({', '.join(list(tensors)[:3]) or 'none'}…) are not those of the "
-            "reference's Conv4. Give the state dict of its ProtoNet, MatchingNet or MAML."
+            "reference's Conv4, nor of Paddle's ResNet or MobileNetV3. Give the state dict of "
+            "one of those; or, for a checkpoint that has a config.json, give its folder."
         )
     width = widths.most_common(1)[0][0]
     head, cell = shape_of("logits.weight"), shape_of("f.lstm_cell.weight_ih")

@@ -35,7 +35,9 @@ _SYSTEM_FOLDERS = frozenset(
 )
 
 _UTF8_FLAG = 0x800
-ENCODING_REMEDY = "give the encoding, such as --encoding gbk for Chinese Windows"
+ENCODING_REMEDY = (
+    "give the encoding (in Python, to read_labelled), such as --encoding gbk for Chinese Windows"
+)
 
 
 class Listing(NamedTuple):

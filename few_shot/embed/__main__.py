@@ -14,7 +14,7 @@ from few_shot.core.runtime import Runtime
 from few_shot.datasets.queries import find_queries
 from few_shot.embed.flags import add_encoder_arguments, spare_kernels
 from few_shot.errors import FewShotError
-from few_shot.storage import require_writable
+from few_shot.storage import require_own, require_writable
 
 log = logging.getLogger("few_shot.embed")  # Under `python -m`, __name__ is "__main__".
 
@@ -43,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _embed(arguments: argparse.Namespace) -> int:
     if (out := arguments.out).suffix.lower() != ".npz" or out.is_dir():
         raise FewShotError(f"--out needs a file whose name ends in .npz, not {out}.")
+    require_own(out, "--out", b"paths.npy")
     require_writable(out)
     paths = find_queries(arguments.images)
 

@@ -93,6 +93,7 @@ def contrast_of(model: Model, images: Tensor) -> Tensor:
     settings = model.card.images
     half = (settings.patch or 2) // 2
     x = F.avg_pool2d(images, 2) * float(np.mean(settings.scaling[1]))  # One pixel is noise.
+    x = x - x[:, :, :1, :1]  # Near zero, a plain rim's long sums lose nothing to rounding.
     sides = x[:, :, :half], x[:, :, -half:], x[:, :, :, :half], x[:, :, :, -half:]
     rim = sum(side.mean([2, 3], keepdim=True) for side in sides) / len(sides)
     return F.max_pool2d((x - rim).abs(), half).max(1)

@@ -11,27 +11,33 @@ from few_shot.checkpoints.card import Card
 from few_shot.checkpoints.model import read_model_file
 from few_shot.core.scoring import Scores
 from few_shot.errors import FewShotError
-from few_shot.storage import atomic_path
+from few_shot.storage import atomic_path, require_own
 from few_shot.text import for_spreadsheet
 
 _PLOTTED = ("epoch", "loss", "accuracy", "val_loss", "val_accuracy")
+_REPORT_MARK = b"; img-src data:; style-src "  # of its policy
 
 
 def report_file(target: str | os.PathLike[str]) -> AbstractContextManager[Path]:
-    return _checked_path(target, "--report", (".html", ".htm"))
+    return _checked_path(target, "--report", (".html", ".htm"), _REPORT_MARK)
 
 
 def episodes_file(target: str | os.PathLike[str] | None) -> AbstractContextManager[Path | None]:
-    return nullcontext() if target is None else _checked_path(target, "--per-episode", (".csv",))
+    return (
+        nullcontext()
+        if target is None
+        else _checked_path(target, "--per-episode", (".csv",), b"model,episode,accuracy,loss")
+    )
 
 
 @contextmanager
 def _checked_path(
-    target: str | os.PathLike[str], flag: str, endings: Sequence[str]
+    target: str | os.PathLike[str], flag: str, endings: Sequence[str], mark: bytes
 ) -> Iterator[Path]:
     # The ending also keeps a slip of the hand from replacing a model.
     if Path(target).suffix.lower() not in endings or Path(target).is_dir():
         raise FewShotError(f"{flag} needs a file whose name ends in {endings[0]}, not {target}.")
+    require_own(target, flag, mark)
     with atomic_path(target) as partial:
         partial.touch()
         yield partial

@@ -37,7 +37,6 @@ FORMAT_VERSION = 1
 
 _HEAD = "head/"
 _MOST_LABEL_VALUES = 1 << 26  # examples × classes
-_NAMED = 2e-6  # Just above the threshold of a classifier with a class that has no examples.
 
 
 class Graph(NamedTuple):
@@ -154,6 +153,7 @@ def _classifier(predictor: Predictor, sizes: dict[str, int]) -> Graph:
             "examples": found,
             "columns": gallery.columns.astype(np.float32),
             "classes": np.arange(len(gallery.labels), dtype=np.float32),
+            "named": np.array([x not in gallery.counts for x in gallery.labels], np.float32),
             "centre": for_views(gallery.scale.centre, found.shape[1]),
             "background": background_of(gallery, found.shape[1]),
         }
@@ -176,7 +176,9 @@ def _classifier(predictor: Predictor, sizes: dict[str, int]) -> Graph:
             rows = paddle.matmul(queries, given["examples"], transpose_y=True)
             shares = _overruled(shares, rows, given) if len(gallery.counts) > 1 else shares
             near = familiarity(rows.max(1), queries, given["background"])
-            near = near.clip(min=_NAMED) if gallery.without_examples else near
+            if gallery.without_examples:
+                is_best = (shares >= shares.max(1, keepdim=True)).astype(near.dtype)
+                near = paddle.maximum(near, (is_best * given["named"]).max(1))
             known = near if gallery.knows_blanks else near * known
         return [shares] if rule.threshold is None else [shares, known]
 

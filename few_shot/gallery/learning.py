@@ -136,6 +136,13 @@ def fitted(
         gallery = gallery.with_facts({"bit_depth": bits})
     gallery, examples = new_examples(gallery, given.sources, given.labels, known=old * reuse)
     examples = [replace(each, origin=each.label) for each in examples]
+    keys, names = ({getattr(x, name) for x in examples} for name in ("key", "name"))
+    if dropped := [x.name for x in old if x.origin and x.key not in keys and x.name not in names]:
+        log.info(
+            "Dropping %d example(s) that the data no longer has: %s.",
+            len(dropped),
+            some_of(dropped, 5),
+        )
     if not earlier:
         return with_named(gallery.add(examples), given.empty)
     examples, rest = _with_edits(examples, earlier, reuse)

@@ -16,6 +16,7 @@ from few_shot.checkpoints.model import Model, new_model
 from few_shot.checkpoints.packing import published_name
 from few_shot.checkpoints.published import pretrained_file
 from few_shot.core.registry import BACKBONES
+from few_shot.errors import FewShotError
 from few_shot.ops import use_kernels
 from few_shot.parity.report import Report, Stage, Trace, measure
 from few_shot.parity.samples import seeded_sample
@@ -41,7 +42,13 @@ def has_publisher(model: Model) -> bool:
 def check_checkpoint(model: Model, seed: int = 0) -> Report:
     """Ours in float32 on both engines, against theirs in float64."""
     images = seeded_sample(model.card.images, (1, 1), seed, tasks=1).support[0]
-    library = importlib.import_module(_library_of(model))
+    try:
+        library = importlib.import_module(_library_of(model))
+    except ImportError as error:
+        raise FewShotError(
+            f"{_library_of(model)} cannot be imported ({error}). Install what it lacks; or "
+            "uninstall it, and the checkpoint is compared with our own twin."
+        ) from error
     backbone = new_model(replace(model.card, precision="float32")).learner.encoder
     texts = TEXTS * bool(backbone.text_features)
     with torch.no_grad():

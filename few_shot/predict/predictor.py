@@ -72,10 +72,10 @@ class Predictor(NamedTuple):
             for image, own, row, score in zip(
                 batch, overruled(gallery, shares, rows), rows, scores, strict=True
             ):
-                score = 0.0 if image.blank and not gallery.knows_blanks else float(score)
                 # A class that has only its name has no example to be near to.
-                judged = float(not image.blank) if gallery.without_examples and not score else score
-                rejected = self.rule.rejects(own, judged)
+                score = score if gallery.labels[own.argmax()] in gallery.counts else 1
+                score = 0.0 if image.blank and not gallery.knows_blanks else float(score)
+                rejected = self.rule.rejects(own, score)
                 answers.append(
                     Answer(gallery.labels, own, rejected, score, gallery.nearest(row, explain))
                 )

@@ -170,8 +170,8 @@ def csv_table(target: Path, header: Sequence[str], overwrite: bool) -> Iterator[
         yield csv_rows(file)
 
 
-def csv_rows(file: TextIO, end: str = "\r\n") -> Callable:
-    table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator=end)
+def csv_rows(file: TextIO, end: str = "\r\n", separator: str = ",") -> Callable:
+    table = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC, lineterminator=end)
     return lambda *rows: table.writerows(
         [for_spreadsheet(x) if isinstance(x, str) else x for x in cells] for cells in rows
     )

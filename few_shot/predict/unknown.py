@@ -54,7 +54,7 @@ def unknown_label(labels: Sequence[Any]) -> Any:
 def threshold_of(gallery: "Gallery", unknown: bool | None, rate: float) -> float | None:
     """By default, the familiarity of a plainly foreign image; with `unknown`, that of `rate`."""
     if unknown is None:
-        return _THRESHOLDS[0] if gallery.without_examples else _clipped(_foreign_threshold(gallery))
+        return _clipped(_foreign_threshold(gallery) if gallery.rows else 0)
     return _clipped(_threshold_at(gallery, rate)) if unknown else None
 
 

@@ -1,17 +1,21 @@
 """Name the images of a pile that are most worth labelling, as a table to fill in."""
 
 import argparse
+import csv
 import io
 import json
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from few_shot import cli
 from few_shot.core.runtime import Runtime
 from few_shot.datasets.queries import find_queries
+from few_shot.datasets.readers.sheets import SEPARATORS
+from few_shot.errors import FewShotError
 from few_shot.predict.flags import (
     add_classifier_arguments,
     add_overwrite_flag,
@@ -52,8 +56,12 @@ def _suggest(arguments: argparse.Namespace) -> int:
     check_count(arguments.count)
     examples, pile = examples_from_arguments(arguments), find_queries(arguments.pile)
     tables = [each.resolve() for each in (examples.tables if examples else ())]
-    is_next_round = arguments.csv and arguments.csv.resolve() in tables and _is_ours(arguments.csv)
-    if arguments.csv and not is_next_round:
+    is_next_round = arguments.csv and arguments.csv.resolve() in tables
+    if is_next_round:
+        separator, earlier = _earlier_rounds(arguments.csv)
+        blank = {Path(x.get("path") or "").resolve() for x in earlier if not x.get("label")}
+        pile = [each for each in pile if Path(each).resolve() not in blank]
+    elif arguments.csv:
         check_csv_target(arguments.csv, examples, arguments.overwrite)
 
     from few_shot.suggest.job import suggest
@@ -70,9 +78,11 @@ def _suggest(arguments: argparse.Namespace) -> int:
         log.info("There are only %d images that are neither examples nor copies.", len(rows))
     cells = [[x["path"], "", x["stands_for"], " | ".join(x["copies"])] for x in rows]
     if is_next_round:
-        csv_rows(lines := io.StringIO())(*cells)
-        earlier = arguments.csv.read_bytes().rstrip(b"\r\n") + b"\r\n"
-        write_atomically(arguments.csv, earlier + lines.getvalue().encode())
+        named = (dict(zip(_HEADER, each, strict=True)) for each in cells)
+        write = csv_rows(lines := io.StringIO(), separator=separator)
+        write(*([each.get(name, "") for name in earlier[0] if name is not None] for each in named))
+        start = arguments.csv.read_bytes().rstrip(b"\r\n") + b"\r\n"
+        write_atomically(arguments.csv, start + lines.getvalue().encode())
     elif arguments.csv:
         with csv_table(arguments.csv, _HEADER, arguments.overwrite) as write:
             write(*cells)
@@ -86,12 +96,18 @@ def _suggest(arguments: argparse.Namespace) -> int:
     return 1 if errors else 0
 
 
-def _is_ours(table: Path) -> bool:
-    """Whether it is still laid out as it was written, so that rows can join it."""
-    try:
-        return table.read_text("utf-8-sig").splitlines()[0].replace('"', "") == ",".join(_HEADER)
-    except UnicodeDecodeError:
-        return False
+def _earlier_rounds(table: Path) -> tuple[str, list[dict[str, str]]]:
+    """The separator and the rows of a table that more rows can join."""
+    with suppress(UnicodeDecodeError, csv.Error):
+        for separator in SEPARATORS:
+            with table.open(encoding="utf-8-sig", newline="") as file:
+                rows = [*csv.DictReader(file, delimiter=separator)]
+            if rows and {"path", "label"} <= rows[0].keys():
+                return separator, rows
+    raise FewShotError(
+        f'To add rows to {table}, save it as "CSV UTF-8", with the columns path and label in its '
+        "first line. Or give --csv another name."
+    )
 
 
 if __name__ == "__main__":

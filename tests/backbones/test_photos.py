@@ -8,17 +8,19 @@ import paddle
 import pytest
 from PIL import Image
 
+from examples.make_parts import draw_part
 from few_shot import FewShotError
 from few_shot.backbones._text_tower import tokenise
 from few_shot.checkpoints import load_model, pretrained
 from few_shot.checkpoints.published import pretrained_file
-from few_shot.datasets import prepare_image
+from few_shot.datasets import draw_glyph, prepare_image
 from few_shot.eval import evaluate_model
 from few_shot.export import export_model
 from few_shot.fit.__main__ import main as fit
 from few_shot.methods import ridge
 from few_shot.predict import Classifier
 from few_shot.predict.__main__ import main as predict
+from tests.predict.samples import save
 
 COLOURS = {"red": (200, 30, 30), "green": (30, 160, 50), "blue": (30, 50, 200)}
 
@@ -177,3 +179,30 @@ def test_an_empty_folder_is_a_class_only_if_asked(read, tmp_path, capsys):
     for flags, ways in ([], 2), (["--empty-classes"], 3):
         assert predict([*words, *flags]) == 0
         assert len(json.loads(capsys.readouterr().out)[0]["top"]) == ways
+
+
+def test_a_class_of_no_examples_leaves_the_others_their_threshold(real, tmp_path):
+    folder, queries = tmp_path / "a", [draw_glyph(0, 9), draw_part(0)[0]]
+    for hand in range(6):
+        save(draw_glyph(hand % 2, hand), folder / str(hand % 2) / f"{hand}.png")
+    plain = Classifier("photos").fit(folder)
+    named = plain.copy().add_class("zebra")
+    assert named.threshold_ == plain.threshold_ > 0.1
+    closest = [answer.closest for answer in named.answer_each(queries)]
+    assert named.predict(queries).tolist() == ["0", "zebra" if closest[1] == "zebra" else "unknown"]
+
+
+def test_a_graph_knows_an_image_that_a_name_wins(read, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    random = np.random.default_rng(0)
+    images = [random.normal(x, 5, (9, 9, 3)).astype(np.uint8) for x in COLOURS.values()]
+    classifier = (
+        Classifier("photos", precision="float32")
+        .fit(images[:2], ["red", "green"])
+        .add_class("blue")
+    )
+    assert classifier.predict(images).tolist() == [*COLOURS]
+    export_model(classifier, tmp_path / "a.onnx")
+    feed = {"images": np.stack([*map(classifier.encoder.prepare, images)])}
+    _, familiarity = runtime.InferenceSession(tmp_path / "a.onnx").run(None, feed)
+    np.testing.assert_allclose([familiarity, classifier.familiarity(images)], 1, atol=1e-4)

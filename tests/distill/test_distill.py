@@ -22,9 +22,9 @@ QUICK = {"student": "small", "image_size": 32, "epochs": 2}
 
 
 @pytest.fixture(scope="module")
-def student(home):
+def student(home, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:  # The cache may hold one from an earlier run.
-        patch.setattr(job, "private_cache", lambda _: home)
+        patch.setattr(job, "private_cache", tmp_path_factory.mktemp)
         result = distill(home / "teacher", home / "pile", home / "small", verbose=False, **QUICK)
     assert result["passed"] and result["student"]["agreement"] > 0.9
     return home / "small"

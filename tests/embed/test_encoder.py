@@ -85,3 +85,17 @@ def test_a_model_takes_options_and_is_loaded_on_first_use():
     with pytest.raises(ValueError, match="does not exist"):
         _ = late.model
     assert Classifier(MODEL, views=4).model.card.options.views == 4
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.html", "a.csv"])
+def test_an_output_replaces_only_its_own_kind(name, pile, tmp_path, capsys):
+    scoring = ["eval", MODEL, "--dataset", "glyphs", "--episodes", "2"]
+    words = {
+        "a.npz": ["embed", MODEL, str(pile), "--out"],
+        "a.html": [*scoring, "--report"],
+        "a.csv": [*scoring, "--per-episode"],
+    }[name] + [str(file := tmp_path / name)]
+    assert main(words) == main(words) == 0
+    file.write_text("mine")
+    assert main(words) == 2 and file.read_text() == "mine"
+    assert "did not write" in capsys.readouterr().err

@@ -4,6 +4,7 @@ import json
 import pickle
 
 import numpy as np
+import paddle
 import pytest
 from PIL import Image
 
@@ -230,3 +231,11 @@ def test_the_graphs_scores_are_those_of_predict(made_up, tmp_path, resolution, i
     assert classifier.predictor().bank.ground and card["threshold"] == classifier.threshold_
     np.testing.assert_allclose(anomalies, [each.anomaly for each in found], atol=tolerance)
     np.testing.assert_allclose(maps, [each.map for each in found], atol=2 * tolerance)
+
+
+def test_a_white_ground_has_no_contrast(made_up):
+    """Rounding here would grow 80-fold in the map, and differ between runtimes."""
+    pixels = np.full((448, 448, 3), 255, np.uint8)
+    pixels[200:250, 200:250] = 0
+    image = prepare_image(pixels, ImageSettings.imagenet(448))
+    assert surface.contrast_of(made_up, paddle.to_tensor(image[None]))[0, 0, 0].item() < 1e-7

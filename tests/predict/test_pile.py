@@ -138,3 +138,15 @@ def test_no_class_name_leaves_the_folder_or_joins_another():
     paths = layouts.plan(["1.png"] * len(labels), labels, [False] * len(labels), "folders").paths
     folders = {path.split("/")[0].lower() for path in paths if path.count("/") == 1}
     assert len(folders) == len(labels) and not any(x[0] == "." or len(x) > 255 for x in folders)
+
+
+def test_a_round_joins_a_table_as_a_spreadsheet_saved_it(pile, command):
+    first = [x["path"] for x in suggest(MODEL, pile, 3)]
+    rows = "note;label;path", f"x;a;{first[0]}", f";b;{first[1]}", f"no class;;{first[2]}"
+    (table := Path("labels.csv")).write_text("\n".join(rows))
+    assert (
+        command("suggest", MODEL, pile, "--count", 37, "--support", table, "--csv", table)[0] == 0
+    )
+    rows = [*csv.DictReader(table.read_text().splitlines(), delimiter=";")]
+    assert sorted(x["path"] for x in rows) == sorted(map(str, pile.iterdir()))
+    assert {x["label"] + x["note"] for x in rows[3:]} == {""}

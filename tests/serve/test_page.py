@@ -111,6 +111,27 @@ def test_a_pile_becomes_a_labelled_set_from_nothing(serve, empty, visit, tmp_pat
     assert page.locator("dialog img[src]").bounding_box()["width"] > 500
 
 
+def test_a_question_comes_back_on_undo_and_its_keys_survive_a_reload(
+    serve, fitted, visit, tmp_path
+):
+    page = visit(serve(fitted.copy(), tmp_path / "a.classifier"))
+    page.get_by_role("link", name="Sort").click()
+    hand_over("drop", page.locator("#sort"), {f"{x}.png": drawing(x % 3, x + 9) for x in range(12)})
+    picture, chips = page.locator(".question .stage img"), page.locator(".question .chip")
+    name = picture.get_attribute("alt")
+    page.keyboard.press("0")
+    expect(page.get_by_text("12 images, 1 labelled")).to_be_visible()
+    expect(page.locator(".status.saved")).to_be_visible()
+    page.keyboard.press("Control+z")
+    expect(picture).to_have_attribute("alt", name)
+    page.keyboard.press("n")
+    page.keyboard.type("0 first\n")
+    expect(chips).to_have_count(7)
+    before = chips.all_text_contents()
+    page.reload()
+    expect(chips).to_have_text(before)
+
+
 def test_a_read_only_server_sorts_in_the_tab(serve, visit):
     page = visit(client := serve(read_only=True))
     page.get_by_role("link", name="Sort").click()

@@ -11,9 +11,10 @@ export const store = {
 
 const HUES = [275, 50, 155, 235, 5, 320, 125, 195];
 const FOLLOWING_PAUSE = 1500;
+const MOST_PLACES_KEPT = 1000;
 
 const listeners = [];
-const places = new Map(); // of the classes' ids
+const places = new Map(JSON.parse(sessionStorage.getItem("places"))); // of the classes' ids; a reload keeps their keys
 let byLabel = new Map();
 let asked = 0;
 let shown = 0;
@@ -31,6 +32,7 @@ export async function refresh() {
   if (store.info && stateOf(info) === stateOf(store.info)) return;
   const all = [...info.classes, ...info.empty_classes.map((each) => ({ ...each, isEmpty: true }))];
   for (const { id } of all) if (!places.has(id)) places.set(id, places.size);
+  sessionStorage.setItem("places", JSON.stringify([...places].slice(0, MOST_PLACES_KEPT)));
   all.sort((a, b) => places.get(a.id) - places.get(b.id));
   store.classes = new Map(all.map((each) => [each.id, { ...each, label: String(each.label) }]));
   byLabel = new Map([...store.classes.values()].map((each) => [each.label, each]));

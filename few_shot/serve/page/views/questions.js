@@ -18,13 +18,16 @@ const MOST_CHIPS = 9;
 
 let waiting = []; // The one on the screen stays, whatever the server thinks by now.
 const passed = new Set(); // ids that were skipped, or whose answers are on their way
+const answered = new Map(); // the questions, by their ids
 let askedAt = null;
 let isAsking = false;
 let keys = {};
 
 export function questionCard(rows, estimate) {
   const isOpen = ({ id }) => rows.has(id) && !rows.get(id).by_user && !passed.has(id);
-  for (const id of passed) if (rows.get(id)?.by_user) passed.delete(id); // After an undo, it may come again.
+  for (const id of passed) if (rows.get(id)?.by_user) passed.delete(id);
+  // An answer that is undone is asked for again at once, since the next key is meant for it.
+  for (const [id, question] of answered) if (isOpen(question) && answered.delete(id)) waiting = [question, ...waiting.filter((each) => each.id !== id)];
   waiting = waiting.filter(isOpen);
   if (waiting.length <= REFILL_AT) refill();
   keys = {};
@@ -49,6 +52,7 @@ async function refill() {
 function ask({ id, at_random }, row) {
   const skip = () => (passed.add(id), changed());
   const answer = async (target) => {
+    answered.set(id, { id, at_random });
     skip();
     await labelPile([id], target, at_random);
   };

@@ -176,7 +176,7 @@ export default {
   newClassShort: "New class",
   noClass: "No class",
   skip: "Skip",
-  noEstimate: (n) => `Once it has two classes, every third image is drawn at random. ${n} more of those will tell how much is right.`,
+  noEstimate: (n) => `With two or more classes, every third image is drawn at random. ${n} more of those will tell how much is right.`,
   estimate: (low, high) => `Probably ${low} to ${high} of its answers are right.`,
   estimateHelp: (right, asked) => `It had ${right} of the last ${asked} random images right before you answered.`,
   yours: "yours",
