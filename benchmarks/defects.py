@@ -167,7 +167,8 @@ def print_growth(root: Path, given: argparse.Namespace) -> None:
     print_header("Resolution", "Good images", "Fit, s", "ms an image", "Arrays for an image, MB")
     for resolution, count in (448, 4), (896, 4), (1792, 4), (448, 200):
         good = [
-            Image.open(files[x % 16]).rotate(x // 16, fillcolor=(200,) * 3) for x in range(count)
+            Image.open(files[x % 16]).convert("RGB").rotate(x // 16, fillcolor=(200,) * 3)
+            for x in range(count)
         ]
         classifier, start = Classifier("defects", cache=False, resolution=resolution), time.time()
         classifier.fit(good).inspect(queries[:1])
