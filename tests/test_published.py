@@ -99,6 +99,11 @@ def test_a_seeded_sample_agrees_with_the_published_score(name, kind, omniglot_da
     assert abs(sample["accuracy"] - published) < 1.5 * sample["ci95"]  # Three standard errors.
 
 
+def test_a_cosine_head_keeps_its_familiarity_in_paddle_inference(tmp_path):
+    classifier = Classifier("proto-cifar-fs").fit(DRAWINGS / "support")
+    assert export_model(classifier, tmp_path / "graph", format="paddle")["max_difference"] < 1e-4
+
+
 @pytest.mark.slow
 @each_model
 @pytest.mark.parametrize("format", ["onnx", "paddle"])

@@ -172,7 +172,7 @@ def _classifier(predictor: Predictor, sizes: dict[str, int]) -> Graph:
                 else learner.classify(own, images)
             )
         if gallery.rows:
-            queries = directions(as_vectors(learner, found), given["centre"])
+            queries = _directions(learner, found, given["centre"])
             rows = paddle.matmul(queries, given["examples"], transpose_y=True)
             shares = _overruled(shares, rows, given) if len(gallery.counts) > 1 else shares
             near = familiarity(rows.max(1), queries, given["background"])
@@ -218,6 +218,11 @@ def _inspection(inspector: Inspector) -> Graph:
     return Graph("inspection", model.learner, outputs, given, sizes, feeds, classes, rules)
 
 
+def _directions(learner: Learner, found: Tensor, centre: Tensor) -> Tensor:
+    """Doubled first, or Paddle Inference would share the head's sum of squares and overwrite it."""
+    return directions(as_vectors(learner, found) * 2, centre)
+
+
 def _has_content(images: Tensor) -> Tensor:
     """[N]: 0 for an image of one colour, and else 1."""
     return ((images.max([2, 3]) - images.min([2, 3])).max(1) >= BLANK_RANGE).astype(images.dtype)
@@ -249,7 +254,7 @@ def _episode(model: Model, sizes: dict[str, int]) -> Graph:
             logits = learner.score(learner.summarise(found[0], labels), found[1])
         else:
             logits = learner.classify(learner.adapt(support, labels), query)
-        examples, queries = (directions(as_vectors(learner, x), given["centre"]) for x in found)
+        examples, queries = (_directions(learner, x, given["centre"]) for x in found)
         classes = paddle.ones_like(labels[0]).cumsum()
         places = {"classes": classes, "columns": (labels * classes).sum(1)}
         rows = paddle.matmul(queries, examples, transpose_y=True)

@@ -22,6 +22,14 @@ class ProtoTwin(SteadyTwin):
         return torch.cat([*map(super().embed, views)], 1) / math.sqrt(count)
 
     def score(self, support: Tensor, labels: Tensor, query: Tensor) -> Tensor:
+        logits = self._by_means(support, labels, query)
+        if self.network.training or not self.options.neighbours:
+            return logits
+        own = (self.similarity(query, support[labels == label]) for label in labels.unique())
+        near = torch.stack([x.logsumexp(1) - math.log(x.shape[1]) for x in own], 1)
+        return logits.lerp(near, self.options.neighbours)
+
+    def _by_means(self, support: Tensor, labels: Tensor, query: Tensor) -> Tensor:
         prototypes = torch.stack([support[labels == label].mean(0) for label in labels.unique()])
         counts = labels.bincount().to(support)
         if self.network.training or counts.min() == counts.max():
