@@ -25,7 +25,7 @@ def checked(student: Classifier, lesson: Lesson) -> dict[str, Any]:
     truth. A disagreement costs little where the teacher was in doubt itself.
     """
     answers: Any = student.answer_each([lesson.sources[place] for place in lesson.checked])
-    ours = np.array([-1 if x.rejected else x.probabilities.argmax() for x in answers])
+    ours = np.array([x.column for x in answers])
     theirs, shares = lesson.answers[lesson.checked], lesson.targets[lesson.checked]
     is_known, rows = theirs >= 0, np.arange(len(ours))
     losses = shares[rows, theirs] - shares[rows, ours] * (ours >= 0)

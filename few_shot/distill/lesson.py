@@ -67,9 +67,7 @@ def lesson_of(teacher: Predictor, pile: Pile, test: Sequence[ImageSource]) -> Le
     require_pile(len(kept := [each for each in seen.values() if each]))
     sources, images = [*map(source_of, gallery.rows), *(x for x, _ in kept)], [x for _, x in kept]
     alone, together = (teacher._replace(transductive=x).answers(images) for x in (False, True))
-    answers = np.r_[
-        gallery.columns, [-1 if x.rejected else x.probabilities.argmax() for x in alone]
-    ]
+    answers = np.r_[gallery.columns, [x.column for x in alone]]
     targets = np.vstack([np.eye(ways)[gallery.columns], [x.probabilities for x in together]])
     targets[answers < 0] = 1 / ways
     vectors = encoder.each_vector([*gallery.rows, *images])

@@ -32,6 +32,11 @@ class Answer(NamedTuple):
         return self.classes[int(self.probabilities.argmax())]
 
     @property
+    def column(self) -> int:
+        """The place of `label` in `classes`, or -1 if it was rejected."""
+        return -1 if self.rejected else int(self.probabilities.argmax())
+
+    @property
     def label(self) -> Label:
         return unknown_label(self.classes) if self.rejected else self.closest
 

@@ -256,7 +256,7 @@ class Classifier:
             return np.array([each.label for each in _answers(predictor, images)])
         labels = [*predictor.gallery.labels]
         labels += [unknown_label(labels)] * (predictor.rule != Rule())
-        best = [-1 if x.rejected else x.probabilities.argmax() for x in _answers(predictor, images)]
+        best = [x.column for x in _answers(predictor, images)]
         return np.array(labels)[np.array(best, dtype=np.intp)]
 
     def predict_proba(self, images: Images) -> np.ndarray:

@@ -32,9 +32,10 @@ def pile_routes(editor: Editor) -> APIRouter:
     listing, asking, packing = map(Lane, ("pile", "questions", "folders"))
 
     def members(ids: Sequence[str]) -> list[Example]:
-        if not all(each.in_pile for each in service.now.examples(ids=ids)):
+        examples = service.now.examples(ids=ids)
+        if not all(each.in_pile for each in examples):
             raise Refusal(404, "That image is not in the pile. GET /pile lists them.", "gone")
-        return service.now.examples(ids=ids)
+        return examples
 
     @routes.get("", response_model=schemas.Pile)
     async def list_pile() -> Response:

@@ -60,7 +60,8 @@ def reading_routes(editor: Editor, access: Access, plugins: Sequence[str]) -> AP
             Row(x.name, answer).to_json(columns) for x, answer in zip(uploads, answers, strict=True)
         ]
         for row in rows if explain else ():
-            row |= {"nearest": _by_id(row["nearest"], revision)} if "nearest" in row else {}
+            if "nearest" in row:
+                row["nearest"] = _by_id(row["nearest"], revision)
         for name in ["thumbnail"] * thumbnails + ["map"] * (maps and columns.inspects):
             await previews.run(_add_pictures, name, revision, uploads, answers, rows)
         return JSONResponse(rows, headers=stamp(revision))

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,8 +111,10 @@ def _bank_of(gallery: Gallery, good: Label, turns: bool | None) -> Bank:
             arrays = safetensors.numpy.load(stored)
             bank = Bank(**arrays, ground=Ground.of(surfaces), precision=precision)
         else:
-            began, helps = time.monotonic(), partial(turning_helps, surfaces, precision)
-            bank = fitted_bank(surfaces, helps() if turns is None else turns, precision)
+            began = time.monotonic()
+            if turns is None:
+                turns = turning_helps(surfaces, precision)
+            bank = fitted_bank(surfaces, turns, precision)
             are_files = all(each.path for each in examples)  # Uploads never reach the cache.
             if are_files and time.monotonic() - began > _SECONDS_WORTH_KEEPING:
                 arrays = {"patches": bank.patches, "left_out": bank.left_out}
