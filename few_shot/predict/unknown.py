@@ -21,10 +21,12 @@ BACKGROUND_MARGIN = 0.1
 # A familiarity of 0, as of a blank page, is always unknown, and that of an example never is.
 _THRESHOLDS = 1e-6, 1 - 1e-4
 _LEAST_SPREAD = 0.15  # Of the mean distance. A few scores may agree by chance.
-# A plainly foreign image has under this share of the examples' usual familiarity to each other.
-_FOREIGN_SHARE = 0.45
+# A plainly foreign image has under this share of the examples' low familiarity to each other,
+# which is a standard deviation below their mean.
+_FOREIGN_SHARE, _FOREIGN_SHARE_OF_DRAWINGS = 0.8, 0.6  # Drawings also have their background.
 # That is kept within these shares of the model's usual similarity within a class.
 _FOREIGN_BOUNDS, _FOREIGN_BOUNDS_OF_DRAWINGS = (0.33, 0.8), (0.15, 0.8)
+_LEAST_UPPER_BOUND = 0.35  # Unrelated photos come this near in a weak model, whose usual is lower.
 # For a model that brings no centre: the bound, and a rate that may raise the threshold past it.
 _MOST_WITHOUT_CENTRE, _FOREIGN_RATE = 0.18, 0.004
 _STRAY_SHARE, _STRAY_DISTANCE = 0.5, 1.4  # Of its class's usual familiarity, and distance.
@@ -112,12 +114,15 @@ def _sample(gallery: "Gallery") -> "list[Example]":
 def _foreign_threshold(gallery: "Gallery") -> float:
     scores, scale = _scores(gallery), gallery.scale
     values = scores.values[~scores.is_stray]
-    own = _FOREIGN_SHARE * float(np.median(values)) if len(values) else 0.0
+    trust = 1 - (len(values) + 1) ** -0.5  # A few examples may be alike by chance.
+    share = _FOREIGN_SHARE_OF_DRAWINGS if len(scale.background) else _FOREIGN_SHARE
+    own = share * trust * float(values.mean() - values.std()) if len(values) else 0.0
     if not (len(scale.centre) and scale.levels):
         rare = low_quantile(values, _FOREIGN_RATE) if len(values) > 1 else 0.0
         return max(rare, min(own, _MOST_WITHOUT_CENTRE))
     bounds = _FOREIGN_BOUNDS_OF_DRAWINGS if len(scale.background) else _FOREIGN_BOUNDS
-    return float(np.clip(own, *np.multiply(bounds, scale.level(0.5))))
+    least, most = np.multiply(bounds, scale.level(0.5))
+    return float(np.clip(own, least, max(most, _LEAST_UPPER_BOUND)))
 
 
 def _threshold_at(gallery: "Gallery", rate: float) -> float:

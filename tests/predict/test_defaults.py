@@ -69,6 +69,21 @@ def test_steel_is_no_fruit(shared):
     assert "unknown" not in classifier.predict([*c, *d])
 
 
+@pytest.mark.slow
+def test_a_light_model_catches_foreign_images_too(shared):
+    try:
+        pretrained_file("resnet18")
+    except FewShotError as error:
+        pytest.skip(str(error))
+    birds = classes_of(shared, "birds")
+    examples = [(file, label) for label, files in birds.items() for file in files[:5]]
+    classifier = Classifier("resnet18").fit(*zip(*examples, strict=True))
+    known = [file for files in birds.values() for file in files[5:15]]
+    foreign = [files[0] for files in classes_of(shared, "objects").values()]
+    assert np.mean(classifier.predict(known) == "unknown") <= 0.01
+    assert np.mean(classifier.predict(foreign) == "unknown") >= 0.85
+
+
 @pytest.mark.parametrize(("labels", "unknown"), [([1, 2], -1), ([-1, 1], -2), ([0.0, 1.0], -1)])
 def test_among_numbers_unknown_is_one_that_scorers_take(labels, unknown):
     classifier = Classifier("proto-omniglot").fit(glyphs([0, 1], [0]), labels)
