@@ -20,7 +20,7 @@ from few_shot.export import export_model
 SETS = "hand_signs", "leaves", "textures", "steel_defects", "birds", "digits"
 _COLUMNS = (
     *("Set", "Draw", "Teacher", "Student", "In int8", "Agreement", "Expected loss", "Passed"),
-    *("Network", "MB", "Graph's MB", "Other sets called unknown", "Seconds"),
+    *("Network", "MB", "Graph's MB", "Known lost", "Other sets caught", "Speed-up", "CPU seconds"),
 )
 
 
@@ -51,12 +51,12 @@ def run(given: argparse.Namespace) -> None:
             teacher.encoder.all(photos.files)
             queries, truth = picked(photos.files, rest), labels[rest]
             with tempfile.TemporaryDirectory() as folder:
-                file, start = Path(folder, "small.classifier"), time.perf_counter()
+                file, start = Path(folder, "small.classifier"), time.process_time()
                 result = distill(
                     teacher, picked(photos.files, pile), file, force=True, verbose=False, **bounds
                 )
                 seconds, small, own = (
-                    time.perf_counter() - start,
+                    time.process_time() - start,
                     Classifier.load(file),
                     result["student"],
                 )
@@ -78,6 +78,10 @@ def run(given: argparse.Namespace) -> None:
                 "yes" if result["passed"] else "no",
                 f"{own['network']}, {own['image_size']}",
                 *sizes,
-                f"{np.mean(small.predict(foreign) == 'unknown'):.0%}",
+                *(
+                    f"{100 * np.mean(small.predict(x) == 'unknown'):.1f}"
+                    for x in (queries, foreign)
+                ),
+                f"{result['teacher']['milliseconds'] / own['milliseconds']:.0f}×",
                 f"{seconds:.0f}",
             )

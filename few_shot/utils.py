@@ -47,14 +47,15 @@ def set_training(model: nn.Layer, training: bool) -> None:
 @contextmanager
 def evaluating(model: nn.Layer) -> Iterator[None]:
     """Evaluation mode without gradients. Each layer gets its own mode back afterwards."""
-    modes = [(layer, layer.training) for layer in model.sublayers(include_self=True)]
-    set_training(model, False)
+    training = [layer for layer in model.sublayers(include_self=True) if layer.training]
+    for layer in training:
+        vars(layer)["training"] = False
     try:
         with paddle.no_grad():
             yield
     finally:
-        for layer, training in modes:
-            vars(layer)["training"] = training
+        for layer in training:
+            vars(layer)["training"] = True
 
 
 def copy_weights(from_model: nn.Layer, to_model: nn.Layer) -> None:

@@ -160,7 +160,8 @@ def test_unequal_shots_cost_a_head_under_six_points(method):
     learner = METHODS[method].make(encoder, options=options)
 
     def draw(count):
-        x = random.normal(0, 0.65, (count, 5, 1, 48)) + random.normal(size=(count, 5, 20, 48))
+        size = learner.feature_shape[0]
+        x = random.normal(0, 0.65, (count, 5, 1, size)) + random.normal(size=(count, 5, 20, size))
         return x.astype("float32").reshape(count, 5, 20, *learner.feature_shape)
 
     if method == "relation":  # It compares nothing until it is trained.

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import paddle
 
-from benchmarks.speed.workloads import EMBEDDING_BATCH, Workload
+from benchmarks.speed.workloads import EMBEDDING_BATCH, STUDENT, Workload
 from few_shot.checkpoints import Card, new_model
+from few_shot.checkpoints.sources import backbone_of
 from few_shot.core.episode import Episode
 from few_shot.core.runtime import Runtime
 from few_shot.datasets import ClassSet, ImageSettings
@@ -34,7 +35,9 @@ def build(work: Workload, variant: str, device: str) -> Callable[[], object]:
 def _training(work: Workload) -> Callable[[], paddle.Tensor]:
     own = {"maml": {"order": work.order}, "matching": {"fce": work.fce}}.get(work.method, {})
     shape = {"k_train": work.ways, "q_train": work.queries, "meta_batch_size": work.tasks}
-    plan = new_plan({"method": work.method, "backbone": work.backbone, **shape, **own})
+    backbone = {"backbone": work.backbone}
+    backbone |= backbone_of(work.backbone).own if work.backbone == STUDENT else {}
+    plan = new_plan({"method": work.method, **backbone, **shape, **own})
     classes = _noise(work, 2 * work.ways, 1 + work.queries)
     learner = new_model(Card(work.method, plan.method, plan.backbone, classes.settings)).learner
     optimiser = new_optimiser(learner, plan.training)

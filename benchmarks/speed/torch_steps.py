@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
-from benchmarks.speed.workloads import EMBEDDING_BATCH, WIDTH, Workload
+from benchmarks.speed.workloads import EMBEDDING_BATCH, STUDENT, WIDTH, Workload
 
 Weights = dict[str, Tensor]
 
@@ -78,6 +78,13 @@ def _resnet9(work: Workload) -> nn.Sequential:
     return nn.Sequential(*stem, *body, _unit(192, 128, pool=True, relu=False), nn.Flatten())
 
 
+def _student(work: Workload) -> nn.Module:
+    from few_shot.checkpoints import load_model
+    from few_shot.parity.twins import new_backbone_twin
+
+    return new_backbone_twin(load_model(STUDENT).card)[0]
+
+
 class _Relation(nn.Module):
     """Like ours, it convolves each map once, and not each pair."""
 
@@ -104,7 +111,7 @@ class _Metric(nn.Module):
 
     def __init__(self, work: Workload) -> None:
         super().__init__()
-        self.work, self.encoder = work, (_resnet9 if work.backbone == "resnet9" else _conv4)(work)
+        self.work, self.encoder = work, _BACKBONES[work.backbone](work)
         if work.method == "r2d2":
             self.log_scale, self.log_ridge = (nn.Parameter(torch.tensor(x)) for x in (2.3, 3.9))
         self.register_buffer("labels", torch.arange(work.ways).repeat_interleave(work.queries))
@@ -168,4 +175,5 @@ class _MAML(nn.Module):
         return self._loss(stepped, query)
 
 
+_BACKBONES = {"conv4": _conv4, "resnet9": _resnet9, STUDENT: _student}
 _NETWORKS = {"embed": _conv4, "maml": _MAML, "relation": _Relation}

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 WIDTH = 64
+STUDENT = "hf:timm/mobilenetv3_small_100.lamb_in1k"
 EMBEDDING_BATCH = 256
 # Each convolution's outputs, and how often the image has been halved before it.
 CONVOLUTIONS = {
@@ -32,6 +33,8 @@ class Workload(NamedTuple):
     @property
     def gigaflops(self) -> float:
         """Of one step's convolutions, counted as if each were a plain matrix product."""
+        if self.backbone == STUDENT:  # 56 million multiplications at 224×224
+            return 6 * 0.056 * (self.size / 224) ** 2 * self.images
         layers = CONVOLUTIONS[self.backbone]
         inputs = [self.channels, *(outputs for outputs, _ in layers)]
         first, *rest = (
@@ -60,5 +63,8 @@ WORKLOADS = {
     ),
     "relation": Workload("RelationNet, 5-way", "relation", 5, 10, backbone="conv4-fine"),
     "r2d2": Workload("R2D2, 60-way", "r2d2", 60, 5),
+    "student": Workload(
+        "MobileNetV3-small, 24 photos", "proto", 4, 5, channels=3, size=128, backbone=STUDENT
+    ),
     "embed": Workload("Embedding 10,000 images", "embed", 10_000),
 }

@@ -162,7 +162,7 @@ class _FixedMobilePass(_MobilePass):
 
 
 class MobileNet(LayeredBackbone):
-    least_size = 32
+    least_size, lightness = 32, 4
 
     def __init__(self, form: MobileNetForm, size: int) -> None:
         widths = [form.stem, *(block.outputs for block in form.blocks)]
@@ -174,6 +174,23 @@ class MobileNet(LayeredBackbone):
         )
         side = -(-size // 32)
         self.num_features, self.map_shape = form.head or form.last, (form.last, side, side)
+        places = (round(share * len(form.blocks)) for share in (0.25, 0.5, 0.75))
+        self._inner_widths = {place: widths[place] for place in places}
+
+    @property
+    def num_inner(self) -> int:
+        return sum(self._inner_widths.values())
+
+    def vectors_and_inner(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        def both(x: Any, run: Pass) -> tuple[Tensor, Tensor]:
+            inner = []
+            for place, block in enumerate([*self.children()][:-1]):
+                x = block(x, run=run)
+                if width := self._inner_widths.get(place):
+                    inner.append(_means(x, width, run))
+            return self._pooled(x, run), paddle.concat(inner, axis=1)
+
+        return self._on_own_weights(both, images)
 
     def require_second_derivatives(self) -> None:
         raise FewShotError(
@@ -209,8 +226,12 @@ class MobileNet(LayeredBackbone):
         return outputs
 
     def _pooled(self, x: Any, run: Pass) -> Tensor:
-        means = run.means(x, self.map_shape[0]) if isinstance(run, _MobilePass) else x.mean([2, 3])
+        means = _means(x, self.map_shape[0], run)
         return F.hardswish(self[-1](means, run=run)) if len(self[-1]) else means
+
+
+def _means(x: Any, width: int, run: Pass) -> Tensor:
+    return run.means(x, width) if isinstance(run, _MobilePass) else x.mean([2, 3])
 
 
 def _maps(x: Any, width: int, run: Pass) -> Tensor:

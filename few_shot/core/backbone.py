@@ -30,6 +30,7 @@ class Backbone(nn.Sequential):
     num_features: int
     map_shape: Any = None  # (C, h, w), for images of the size that it was made for, if it has a map
     frozen = False
+    lightness = 1  # how many times the usual batch it takes, if Python's share of a pass is large
     known_hash: tuple[str, str] | None = None  # a sample of the weights, and the hash of all
     text_features = 0  # how many of the first features `embed_texts` can be compared with
     text_offset = 0.0  # what its cosines between images and texts have over SigLIP's
@@ -53,6 +54,14 @@ class Backbone(nn.Sequential):
         channels, *_ = self.shape_of(as_map=True)
         maps = self.feature_map(images)
         return maps.mean([2, 3]) if channels == self.num_features else maps.flatten(1), maps
+
+    @property
+    def num_inner(self) -> int:
+        return self.num_features
+
+    def vectors_and_inner(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """What `forward` gives, and [N, num_inner] that depend less on what it was trained for."""
+        return (features := self(images)), features
 
     def block_outputs(self, images: Tensor) -> list[Tensor]:
         """Each block's output, leaving the running statistics alone."""

@@ -27,9 +27,9 @@ _PIXELS_A_BATCH = 256 * 28 * 28  # Counted in pixels, so that memory is alike fo
 _MOST_BYTES_KEPT = 2 << 30
 
 
-def batch_size(side: int) -> int:
+def batch_size(learner: Learner, side: int) -> int:
     """How many images of side × side go through the backbone at once."""
-    return max(1, _PIXELS_A_BATCH // side**2)
+    return max(1, _PIXELS_A_BATCH * getattr(learner.encoder, "lightness", 1) // side**2)
 
 
 def extract(
@@ -39,7 +39,7 @@ def extract(
     rest, batches = iter(images), []
     with evaluating(learner):
         for first in rest:
-            batch = np.stack([first, *islice(rest, batch_size(first.shape[-1]) - 1)])
+            batch = np.stack([first, *islice(rest, batch_size(learner, first.shape[-1]) - 1)])
             batches.append(_features(learner, batch, by))
     return np.concatenate(batches)
 
@@ -125,7 +125,7 @@ class Features:
 
     def __init__(self, learner: Learner, classes: ClassSet, batch: int | None = None) -> None:
         self.learner, self.classes = learner, classes
-        self._batch = batch or batch_size(classes.settings.size)
+        self._batch = batch or batch_size(learner, classes.settings.size)
         self._rows, self._kept = np.full(len(classes.pixels), -1), 0
         self._table = np.empty((0, *classes.settings.shape), np.float32)
 

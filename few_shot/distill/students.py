@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from few_shot.checkpoints import Model, load_model
+from few_shot.checkpoints import load_model
 from few_shot.checkpoints.model import new_model
 from few_shot.core.registry import METHODS
 from few_shot.datasets.queries import name_of
@@ -14,7 +14,6 @@ from few_shot.embed.encoder import Encoder
 from few_shot.errors import FewShotError
 from few_shot.gallery import learning
 from few_shot.gallery.gallery import Gallery
-from few_shot.gallery.similarity import measured_scale
 from few_shot.predict.classifier import Classifier
 
 NETWORKS = {
@@ -22,7 +21,7 @@ NETWORKS = {
     "large": "hf:timm/mobilenetv3_large_100.ra_in1k@96f46a1c52932f27492dff66c72378eb99b443a7",
 }
 
-_STAND_INS, _MOST_MEASURED = 5, 1500
+_STAND_INS = 5
 
 
 class Student(NamedTuple):
@@ -38,8 +37,9 @@ class Student(NamedTuple):
                 "large, resnet18 or a checkpoint."
             )
         own: dict[str, Any] = {"size": self.image_size, "bit_depth": teacher.settings.bit_depth}
-        options = METHODS.options_for("ridge", {"names": False, "temperature": 1.0})
-        card = replace(card, method="ridge", options=options, images=replace(card.images, **own))
+        options = METHODS.options_for("student", {})
+        card = replace(card, method="student", options=options, images=replace(card.images, **own))
+        card = replace(card, centre=(), familiarity=())  # Those were of the untrained network.
         model = new_model(card, None)
         model.learner.encoder.set_state_dict(learner.encoder.state_dict())
         model.learner.eval()
@@ -55,18 +55,14 @@ def ladder(network: str | None, image_size: int | None) -> list[Student]:
 
 def megabytes_of(student: Encoder, examples: Gallery) -> float:
     """About those of its classifier file."""
-    values = sum(int(each.size) for each in student.learner.encoder.state_dict().values())
-    values += student.learner.encoder.num_features * len(examples.rows)
+    values = sum(int(each.size) for each in student.learner.state_dict().values())
+    values += student.learner.feature_shape[0] * len(examples.rows)
     return (4 * values + sum(len(each.thumbnail) for each in examples.rows)) / 1e6
 
 
 def as_classifier(student: Encoder, lesson: Lesson, teacher: Classifier) -> Classifier:
-    """With the teacher's examples and settings, and a scale of similarity from the pile."""
-    old, known = teacher.gallery_, lesson.trained[lesson.answers[lesson.trained] >= 0]
-    known = known[:: len(known) // _MOST_MEASURED + 1]
-    vectors = student.embed([lesson.sources[place] for place in known]).features
-    scale = measured_scale([(vectors, lesson.targets[known].argmax(1))], vectors.shape[1])
-    card = replace(student.model.card, centre=(*scale.centre,), familiarity=(*scale.levels,))
+    """With the teacher's examples and settings."""
+    old = teacher.gallery_
     settings = {x: getattr(teacher, x) for x in ("invert", "reject", "unknown", "unknown_rate")}
     places, labels = [*range(lesson.examples)], [each.label for each in old.rows]
     names = [each.name for each in old.rows]
@@ -86,4 +82,4 @@ def as_classifier(student: Encoder, lesson: Lesson, teacher: Classifier) -> Clas
         kept = (replace(x, origin=y.origin) for x, y in zip(new, old.rows, strict=False))
         return gallery.add([*kept, *new[len(old.rows) :]])
 
-    return Classifier(Model(student.learner, card), cache=False, **settings).edit(fill)
+    return Classifier(student.model, cache=False, **settings).edit(fill)

@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from few_shot.callbacks import Callback
 from few_shot.callbacks.base import Logs
-from few_shot.core.features import unit
+from few_shot.core.features import extract, unit
 from few_shot.core.weights import load_weights, stored_tensors
 from few_shot.distill.lesson import Lesson
 from few_shot.distill.views import Views
@@ -32,6 +32,7 @@ _SMOOTHING, _MIXING, _EXAMPLE_WEIGHT = 0.05, 0.3, 2
 # A network learns what images share before it learns a teacher's mistakes by heart (Liu et al.
 # 2020). So from this share of the steps on, its own running answers temper the targets.
 _OWN_FROM, _OWN_POWER, _OWN_RATE = 0.15, 1.2, 0.3
+_MEASURED_BATCHES = 50
 _OPTIMISER = "optimiser/"
 
 
@@ -52,7 +53,7 @@ class _Course(Callback):
     """The batches, the rate and the saving. All follow from the epoch's number."""
 
     def __init__(self, student: Encoder, lesson: Lesson, epochs: int, file: Path) -> None:
-        self._views, self._file, self._steps = Views(student, lesson), file, epochs * STEPS_AN_EPOCH
+        self.views, self._file, self._steps = Views(student, lesson), file, epochs * STEPS_AN_EPOCH
         self._targets, self._directions = (
             x[lesson.trained] for x in (lesson.targets, lesson.directions)
         )
@@ -80,7 +81,7 @@ class _Course(Callback):
                 targets = np.where(self._is_sure[places, None], targets, tempered)
             targets = targets * (1 - _SMOOTHING) + _SMOOTHING / targets.shape[1]
             shares = 0.5 + abs(random.beta(_MIXING, _MIXING, BATCH) - 0.5).astype(np.float32)
-            parts = self._views.of(places, random), targets, self._directions[places]
+            parts = self.views.of(places, random), targets, self._directions[places]
             images, *wanted = (to_tensor(_mixed(each, shares)) for each in parts)
             yield images, (*wanted, places, shares)
 
@@ -158,3 +159,16 @@ def teach(
         first_epoch=done + 1,
     )
     set_training(pupil, False)
+    _learn_usual(student, lesson, course.views)
+
+
+def _learn_usual(student: Encoder, lesson: Lesson, views: Views) -> None:
+    """Changed copies count too, so that another light or crop is not strange."""
+    learner: Any = student.learner
+    random = np.random.default_rng(0)
+    known, kept_back = (lesson.answers[x] >= 0 for x in (lesson.trained, lesson.checked))
+    places = np.resize(random.permutation(np.flatnonzero(known)), (_MEASURED_BATCHES, BATCH))
+    changed = (image for batch in places for image in views.of(batch, random))
+    plain = (student.prepare(lesson.sources[x]) for x in lesson.checked[kept_back])
+    inner = lambda images: learner.encoder.vectors_and_inner(images)[1]  # noqa: E731
+    learner.learn_usual(*(extract(learner, each, inner) for each in (changed, plain)))

@@ -187,7 +187,8 @@ class Encoder:
                 readings: Iterator[_Reading] = map(read, sources)
             else:
                 readings = (call() for call in ahead(read, sources))
-            while batch := list(islice(readings, features.batch_size(self.settings.size))):
+            size = features.batch_size(self.learner, self.settings.size)
+            while batch := list(islice(readings, size)):
                 new = [each for each in batch if each.is_new]
                 for reading, found in zip(new, self._extract(new, patches, turned), strict=True):
                     reading.result = reading.result._replace(**found)

@@ -76,7 +76,7 @@ def unit(
         _affine(dy, gain, rest, out=dy, other=y, factor=pull)
         dx, of_weight = _convolved_backward(x, flat, window, dy)
         gradients = [dx, of_weight.reshape(weight.shape), (of_gain * reciprocal)[:width]]
-        return [*gradients, of_shift[:width], *[g.copy()] * bool(residual.size)]
+        return [*gradients, of_shift[:width], *([g.copy()] if residual.size else [])]
 
     return _affine(y, gain, offset, kind, residual), [mean[:width], variance[:width]], backward
 

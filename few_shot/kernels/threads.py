@@ -76,7 +76,7 @@ def run(
     try:
         work()
     finally:
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
+        if started := [helper for helper in helpers if not helper.cancel()]:
+            wait(started)
     for helper in started:
         helper.result()

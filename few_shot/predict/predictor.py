@@ -43,7 +43,7 @@ class Predictor(NamedTuple):
     ) -> Iterator[tuple[Embedding, Answer] | FewShotError]:
         """Unless transductive, it holds one batch at a time."""
         encoder = self.gallery.encoder
-        size = features.batch_size(encoder.settings.size)
+        size = features.batch_size(encoder.learner, encoder.settings.size)
         size = max(size, _QUERIES_AT_ONCE) if len(self.gallery.blocks) > 1 else size
         found = encoder.each(sources)
         most = _MOST_JOINT_VALUES if encoder.learner.sees_other_queries else _MOST_PILE_VALUES

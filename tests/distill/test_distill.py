@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from few_shot import Classifier, FewShotError
+from few_shot import Classifier, FewShotError, parity
 from few_shot.callbacks import Callback
 from few_shot.checkpoints.packing import backbone_hash
-from few_shot.datasets import draw_glyph
+from few_shot.datasets import draw_glyph, read_labelled
 from few_shot.distill import checking, distill, job, students
 from few_shot.distill.lesson import Pile, lesson_of
 from few_shot.distill.views import _suits
@@ -38,6 +38,35 @@ def test_the_student_is_an_ordinary_classifier_file(home, student):
     small.add_class("drawing", [draw_glyph(0, 0), draw_glyph(1, 0)])
     assert small.predict(draw_glyph(2, 0)) == ["drawing"]
     assert student.stat().st_size < 7e6
+
+
+def test_it_knows_nothing_but_its_pile(home, student):
+    small = Classifier.load(student)
+    assert np.mean(small.predict([draw_glyph(x, 0) for x in range(20)]) == "unknown") > 0.85
+    assert "unknown" not in small.predict(home / "test")
+
+
+@pytest.mark.slow
+def test_a_student_of_leaves_takes_no_object_for_one(home, shared, tmp_path):
+    leaves, objects = (
+        read_labelled(shared / f"data/{x}.zip").part("train") for x in ("leaves", "objects")
+    )
+    examples = [(file, label) for label, files in leaves.items() for file in files[:5]]
+    teacher = Classifier(students.NETWORKS["small"], cache=False).fit(*zip(*examples, strict=True))
+    pile, rest = (
+        [x for files in leaves.values() for x in files[part]] for part in np.s_[5:40, 40:]
+    )
+    distill(teacher, pile, tmp_path / "a", student="small", image_size=128, force=True)
+    small = Classifier.load(tmp_path / "a")
+    assert np.mean(small.predict(rest) == "unknown") <= 0.01
+    assert np.mean(small.predict([files[0] for files in objects.values()]) == "unknown") > 0.85
+
+
+@pytest.mark.slow
+def test_it_matches_its_twin(student):
+    pytest.importorskip("torch")
+    report = parity.check_model(student)
+    assert report, str(report)
 
 
 def test_its_int8_graph_is_small_and_as_right(home, student, tmp_path):

@@ -45,7 +45,7 @@ def test_three_lines(model_file, support):
 
 @every_variant
 def test_answers_are_those_of_an_inductive_episode(method, options, support, queries, monkeypatch):
-    monkeypatch.setattr(features, "batch_size", lambda side: 3)
+    monkeypatch.setattr(features, "batch_size", lambda *_: 3)
     model = small_model(method, **options)
     classifier = Classifier(model).fit(support)
     found = np.stack([each.features for each in classifier.encoder.all(queries)])
@@ -121,7 +121,7 @@ def test_numbers_stay_numbers(model_file):
 
 
 def test_an_endless_stream_through_one_buffer(model_file, support, queries, monkeypatch):
-    monkeypatch.setattr(features, "batch_size", lambda side: 3)
+    monkeypatch.setattr(features, "batch_size", lambda *_: 3)
     classifier, frame, taken = (
         Classifier(model_file).fit(support),
         np.empty((105, 105), "uint8"),

@@ -24,6 +24,7 @@ from few_shot.parity.twins.r2d2 import R2D2Twin
 from few_shot.parity.twins.relation import RelationTwin
 from few_shot.parity.twins.resnet import resnet, resnet9, resnet12
 from few_shot.parity.twins.ridge import RidgeTwin
+from few_shot.parity.twins.student import StudentTwin
 from few_shot.parity.twins.transformer import transformer
 
 # Each gives the backbone, whose children are its blocks, and its number of features.
@@ -47,6 +48,7 @@ METHOD_TWINS: dict[str, Callable[[nn.Module, int, Any], Twin]] = {
     "mahalanobis": MahalanobisTwin,
     "fedsnet": FEDSNetTwin,
     "ridge": RidgeTwin,
+    "student": StudentTwin,
     "relation": RelationTwin,
     "feat": FEATTwin,
     "r2d2": R2D2Twin,
