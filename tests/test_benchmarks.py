@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 from benchmarks.__main__ import BENCHMARKS, main
-from benchmarks.speed.workloads import WORKLOADS
+from benchmarks.speed.workloads import STUDENT, WORKLOADS
+from few_shot import FewShotError
+from few_shot.checkpoints import load_model
 from tests.pages import PAGES, text_of
 
 SHORTEST = {
@@ -19,6 +21,7 @@ SHORTEST = {
     "gallery": "resnet18 --sets hand_signs --examples 20",
     "distill": "resnet18 --sets hand_signs --draws 1 --epochs 1",
     "published": "proto-omniglot --episodes 5",
+    "speed families": "timm/mobilenetv3_small_100.lamb_in1k --rounds 1",
     "speed heads": "simpleshot --model proto-omniglot --episodes 5",
     "speed serving": "proto-omniglot --requests 16 --rounds 1 --pause 0.1",
 }
@@ -45,6 +48,11 @@ def test_the_manual_names_each_benchmark_and_no_other():
 def test_a_step_does_its_work(name, framework):
     pytest.importorskip(framework)
     steps = pytest.importorskip(f"benchmarks.speed.{framework}_steps")
+    if name == "student":
+        try:
+            load_model(STUDENT)
+        except FewShotError as error:
+            pytest.skip(str(error))
     work = WORKLOADS[name]._replace(ways=3, tasks=min(WORKLOADS[name].tasks, 2))
     step = steps.build(work, {"paddle": "auto", "torch": "eager"}[framework], "cpu")
     first, second = np.asarray(step()), np.asarray(step())

@@ -5,7 +5,7 @@ import importlib
 import platform
 from pathlib import Path
 
-PARTS = ("training", "inference", "heads", "waiting", "serving")
+PARTS = ("training", "inference", "families", "heads", "waiting", "serving")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

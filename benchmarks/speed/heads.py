@@ -17,6 +17,7 @@ from torch import Tensor
 from few_shot.checkpoints import load_model
 from few_shot.core.features import Features
 from few_shot.core.runtime import Runtime
+from few_shot.core.scoring import score_episodes
 from few_shot.eval.trial import new_trial
 
 
@@ -120,7 +121,7 @@ def race(model: str, head: str, known: list[Features], data: Path, **settings: o
     table = torch.from_numpy(features.of(np.arange(len(trial.classes.labels))))
 
     started = time.process_time()
-    ours = trial.run(features=features).predictions
+    ours = score_episodes(features, trial.episodes, shape).predictions
     between = time.process_time()
     theirs = []
     for episode in torch.from_numpy(trial.episodes):

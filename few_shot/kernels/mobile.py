@@ -23,9 +23,15 @@ _NOTHING = np.zeros((0, 0, 0, 0), np.float32)
 
 
 def padded(values: np.ndarray) -> np.ndarray:
-    """[..., C] with zeros, up to whole vectors."""
-    out = np.zeros((*values.shape[:-1], -(-values.shape[-1] // LANES) * LANES), np.float32)
-    out[..., : values.shape[-1]] = values
+    """[..., C] with zeros, up to whole vectors. A matrix is aligned, since kernels reread it."""
+    shape = *values.shape[:-1], -(-values.shape[-1] // LANES) * LANES
+    out = buffers.empty(shape) if values.ndim > 1 else np.empty(shape, np.float32)
+    out[..., : values.shape[-1]], out[..., values.shape[-1] :] = values, 0
+    return out
+
+
+def _zeros(shape: tuple[int, ...]) -> np.ndarray:
+    (out := buffers.empty(shape)).fill(0)
     return out
 
 
@@ -136,10 +142,10 @@ def _convolved_backward(
     """The gradients of x, and of the weight [O,I] or [C,k·k]."""
     cost = dy.size * weight.shape[1] // 8
     if window:
-        dx, parts = buffers.empty(x.shape), np.zeros((len(x), weight.shape[1], x.shape[3]), "f")
+        dx, parts = buffers.empty(x.shape), _zeros((len(x), weight.shape[1], x.shape[3]))
         threads.run(_depthwise_backward, len(x), cost, x, padded(weight.T), window, dy, dx, parts)
         return dx, parts.sum(0)[:, : len(weight)].T
-    parts = np.zeros((_PARTS, len(weight), x.shape[3]), np.float32)
+    parts = _zeros((_PARTS, len(weight), x.shape[3]))
     threads.run(_outer_products, _PARTS, cost, dy, x, parts)
     return _convolved(dy, padded(weight), None), parts.sum(0)[:, : weight.shape[1]]
 

@@ -36,17 +36,17 @@ def has_publisher(model: Model) -> bool:
     if not (BACKBONES.is_checkpoint(part.name) and part.published and part.published.config):
         return False
     is_published = not model.card.command and part.name == published_name(model, fetch=True)
-    return is_published and bool(find_spec(_library_of(model)))
+    return is_published and bool(find_spec(library_of(model)))
 
 
 def check_checkpoint(model: Model, seed: int = 0) -> Report:
     """Ours in float32 on both engines, against theirs in float64."""
     images = seeded_sample(model.card.images, (1, 1), seed, tasks=1).support[0]
     try:
-        library = importlib.import_module(_library_of(model))
+        library = importlib.import_module(library_of(model))
     except ImportError as error:
         raise FewShotError(
-            f"{_library_of(model)} cannot be imported ({error}). Install what it lacks; or "
+            f"{library_of(model)} cannot be imported ({error}). Install what it lacks; or "
             "uninstall it, and the checkpoint is compared with our own twin."
         ) from error
     backbone = new_model(replace(model.card, precision="float32")).learner.encoder
@@ -74,7 +74,7 @@ def publishers_model(library: Any, model: Model) -> Any:
     return library.AutoModel.from_pretrained(_folder_of(model), trust_remote_code=False).eval()
 
 
-def _library_of(model: Model) -> str:
+def library_of(model: Model) -> str:
     published: Any = model.card.backbone.part.published
     return "timm" if "architecture" in published.config else "transformers"
 
