@@ -135,7 +135,7 @@ def race(model: str, head: str, known: list[Features], data: Path, **settings: o
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("heads", nargs="*", default=list(LOOPS))
     parser.add_argument("--model", default="proto-cifar-fs")
-    parser.add_argument("--episodes", type=int, default=1000)
+    parser.add_argument("--episodes", type=int, default=2000)
 
 
 def run(arguments: argparse.Namespace) -> None:

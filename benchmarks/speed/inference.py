@@ -6,6 +6,7 @@ fails, is not measured.
 """
 
 import argparse
+import io
 import multiprocessing
 import os
 import statistics
@@ -51,7 +52,7 @@ def write_photos(folder: Path) -> None:
         Image.fromarray(pixels).resize((640, 480)).save(folder / place / f"{number:03}.jpg")
 
 
-def write_graphs(folder: Path, examples: Path) -> None:
+def write_graphs(folder: Path) -> None:
     """Those that are not there yet."""
     from few_shot.checkpoints import load_model
     from few_shot.export import export_model
@@ -63,7 +64,7 @@ def write_graphs(folder: Path, examples: Path) -> None:
     if not (folder / "photos.json").exists():
         export_model(model, folder / "photos", graph="encoder", format="paddle")
     if not (folder / "int8.onnx").exists():
-        classifier = Classifier(model).fit(examples)
+        classifier = Classifier(model).fit(folder / "support")
         export_model(classifier, folder / "int8.onnx", graph="encoder", int8=True)
 
 
@@ -94,10 +95,21 @@ def onnx_runtime(precision: str, graphs: Path) -> Embed:
 
 
 def openvino(precision: str, graphs: Path) -> Embed:
-    from openvino import Core
+    """Its int8 is that of its own quantiser, NNCF, which is calibrated on the examples."""
+    from openvino import Core, save_model
 
-    hint = "bf16" if precision == "bfloat16" else "f32"
-    file = graphs / ("int8.onnx" if precision == "int8" else "photos.onnx")
+    hint, file = "bf16" if "bfloat16" in precision else "f32", graphs / "photos.onnx"
+    if "int8" in precision and not (file := graphs / "nncf.xml").exists():
+        os.environ["NNCF_CI"] = "1"  # It then sends no statistics.
+        import nncf
+
+        from few_shot.export.int8 import simplified
+
+        images = nncf.Dataset([prepare_image(x, IMAGES)[None] for x in graphs.glob("support/*/*")])
+        # It takes for weights only the constants that a product reads directly.
+        folded = io.BytesIO(simplified(graphs / "photos.onnx").SerializeToString())
+        exact, kind = Core().read_model(folded), nncf.ModelType.TRANSFORMER
+        save_model(nncf.quantize(exact, images, model_type=kind), file, compress_to_fp16=False)
     settings = {"INFERENCE_PRECISION_HINT": hint, "INFERENCE_NUM_THREADS": thread_count()}
     network = Core().compile_model(file, "CPU", settings)
     return lambda images: network(images)[0]
@@ -125,7 +137,7 @@ def paddle_inference(precision: str, graphs: Path) -> Embed:
 PEERS = {
     "PyTorch": (pytorch, ("float32", "bfloat16")),
     "ONNX Runtime": (onnx_runtime, ("float32", "int8")),
-    "OpenVINO": (openvino, ("float32", "bfloat16", "int8")),
+    "OpenVINO": (openvino, ("float32", "bfloat16", "int8", "int8 and bfloat16")),
     "Paddle Inference": (paddle_inference, ("float32", "bfloat16")),
 }
 CONTESTANTS = [(name, each) for name, (_, precisions) in PEERS.items() for each in precisions]
@@ -174,7 +186,7 @@ def one_round(files: list[Path], clock: Callable[[], float]) -> tuple[float, flo
 def race(given: argparse.Namespace, graphs: Path, files: list[Path]) -> None:
     processes, features, spawn = {}, {}, multiprocessing.get_context("spawn")
     for who in CONTESTANTS:
-        if given.avx2 and (who[0] == "ONNX Runtime" or who[1] == "bfloat16"):
+        if given.avx2 and (who[0] == "ONNX Runtime" or "bfloat16" in who[1]):
             continue
         environment = os.environ.copy()
         os.environ.update(AVX2_ONLY if given.avx2 else {})
@@ -220,10 +232,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as temporary:
-        write_photos(folder := Path(temporary))
-        graphs = given.graphs or folder
-        if not all((graphs / x).exists() for x in ("photos.onnx", "photos.json", "int8.onnx")):
-            write_graphs(graphs, folder / "support")
-        sizes = [(graphs / name).stat().st_size / 1e6 for name in ("photos.onnx", "int8.onnx")]
+        write_photos(folder := given.graphs or Path(temporary))
+        if not all((folder / x).exists() for x in ("photos.onnx", "photos.json", "int8.onnx")):
+            write_graphs(folder)
+        sizes = [(folder / name).stat().st_size / 1e6 for name in ("photos.onnx", "int8.onnx")]
         print("The ONNX graph has {:.0f} MB, and in int8 {:.0f} MB.\n".format(*sizes))
-        race(given, graphs, sorted(folder.glob("queries/*"))[: given.images])
+        race(given, folder, sorted(folder.glob("queries/*"))[: given.images])

@@ -131,7 +131,7 @@ class _AttentionPooling(nn.Layer):
 
 
 class VisionTransformer(LayeredBackbone):
-    has_training_kernels = False
+    has_training_kernels, lightness = False, 2
     products = Products()
 
     def __init__(self, form: TransformerForm, size: int) -> None:

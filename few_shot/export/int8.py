@@ -34,7 +34,7 @@ _CPU = ["CPUExecutionProvider"]
 
 def quantise(file: Path, backbone: nn.Layer, feeds: Sequence[Feed]) -> None:
     """In place. `feeds` are read only if there are convolutions to calibrate."""
-    model = _simplified(file)
+    model = simplified(file)
     _Products(model.graph, backbone).rewrite()
     # A transformer's one convolution, for its patches, is little work.
     if len(convolutions := [node for node in model.graph.node if node.op_type == "Conv"]) > 1:
@@ -43,7 +43,7 @@ def quantise(file: Path, backbone: nn.Layer, feeds: Sequence[Feed]) -> None:
     onnx.checker.check_model(file)
 
 
-def _simplified(file: Path) -> Any:
+def simplified(file: Path) -> Any:
     """With its constants worked out, and BatchNorm folded into the convolutions."""
     options, simple = onnxruntime.SessionOptions(), file.with_name("simple.onnx")
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC

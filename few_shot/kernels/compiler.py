@@ -11,6 +11,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 from few_shot.settings import cache_path
 
@@ -46,9 +47,11 @@ class _Cache(caching.FunctionCache):
 
     _impl_class = _CacheFiles
 
-    def load_overload(self, *key: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all that compiling needs, which takes half a second."""
+        rtsys.initialize(context)
         try:
-            return super().load_overload(*key)
+            return self._load_overload(signature, context)
         except _CACHE_FAULTS:
             with suppress(OSError):
                 self.flush()

@@ -12,11 +12,11 @@ from paddle import Tensor
 
 from few_shot.core.learner import State
 from few_shot.core.shots import EvenHanded
-from few_shot.ops.tensors import to_tensor
+from few_shot.ops.tensors import as_array, to_tensor
 from few_shot.options import Options, option
 from few_shot.settings import MAX_STEPS
 
-_TINY = 1e-24
+_TINY = 1e-18  # The product of two is still a float32.
 
 
 @dataclass(frozen=True)
@@ -44,22 +44,23 @@ class PrototypeHead(EvenHanded):
         return {name: to_tensor(array) for name, array in state.items()}
 
     def judge(self, state: State, features: Tensor) -> Tensor:
-        x = self.transform(features)
-        x = _unit(x) if self.options.normalise else x
-        logits = self.similarity(x, state["prototypes"])
+        x, prototypes = self.transform(features), state["prototypes"]
+        dots, squares = paddle.matmul(x, prototypes, transpose_y=True), _squares(x).unsqueeze(-1)
+        if self.options.normalise:  # Here, where there are far fewer values than in x.
+            dots, squares = dots * squares.rsqrt(), 1.0
+        logits = self.similarity(dots, squares, _squares(prototypes).unsqueeze(-2))
         return (logits + state["bias"] if "bias" in state else logits) / self.options.temperature
 
     def transform(self, features: Tensor) -> Tensor:
         return features
 
-    def similarity(self, x: Tensor, prototypes: Tensor) -> Tensor:
-        """[..., Q, F] and [..., K, F] -> [..., Q, K]"""
-        x = x if self.options.normalise else _unit(x)
-        return paddle.matmul(x, _unit(prototypes), transpose_y=True)
+    def similarity(self, dots: Tensor, queries: Tensor | float, prototypes: Tensor) -> Tensor:
+        """From their products [..., Q, K], and their squared lengths [..., Q, 1], [..., 1, K]."""
+        return dots * (prototypes * queries).rsqrt()
 
     def queries(self, features: Tensor) -> np.ndarray:
         """[..., Q, F], as `score` prepares them."""
-        x = self.transform(features).numpy()
+        x = _values(self.transform(features))
         return unit(x) if self.options.normalise else x
 
 
@@ -69,8 +70,15 @@ def moved(state: State, **arrays: np.ndarray) -> State:
     return kept | {name: to_tensor(array) for name, array in arrays.items()}
 
 
-def _unit(x: Tensor) -> Tensor:
-    return x * ((x * x).sum(-1, keepdim=True) + _TINY).rsqrt()
+def _values(x: Tensor) -> np.ndarray:
+    return as_array(x) if x.place.is_cpu_place() else x.numpy()
+
+
+def _squares(x: Tensor) -> Tensor:
+    """[..., F] -> [...]. NumPy is several times quicker, but has neither graphs nor gradients."""
+    if paddle.in_dynamic_mode() and x.stop_gradient:
+        return to_tensor(lengths(_values(x))[..., 0] ** 2)
+    return (x * x).sum(-1) + _TINY
 
 
 def lengths(x: np.ndarray) -> np.ndarray:
@@ -79,12 +87,12 @@ def lengths(x: np.ndarray) -> np.ndarray:
 
 
 def unit(x: np.ndarray) -> np.ndarray:
-    return x / lengths(x)
+    return x * (1 / lengths(x))
 
 
 def squared_distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """[..., X, F] and [..., Y, F] -> [..., X, Y]"""
-    return lengths(x) ** 2 + (lengths(y) ** 2).swapaxes(-1, -2) - 2 * x @ y.swapaxes(-1, -2)
+    return lengths(x) ** 2 + (lengths(y) ** 2).swapaxes(-1, -2) - 2 * (x @ y.swapaxes(-1, -2))
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -20,11 +20,17 @@ class BDCSPN(PrototypeHead):
         return moved(state, prototypes=rectified(state, self.queries(features)))
 
 
+def _mean(x: np.ndarray) -> np.ndarray:
+    """[..., N, F] -> [..., 1, F], by a product, which is quicker than NumPy's sum."""
+    return np.full((1, x.shape[-2]), 1 / x.shape[-2], x.dtype) @ x
+
+
 def rectified(state: State, queries: np.ndarray) -> np.ndarray:
     """The new prototypes [..., K, F], from queries [..., Q, F]."""
     support, shares, prototypes = (state[x].numpy() for x in ("support", "shares", "prototypes"))
-    shift = prototypes.mean(-2, keepdims=True) - queries.mean(-2, keepdims=True)
-    x = np.concatenate([support, queries + shift], -2)
+    shift = prototypes.mean(-2, keepdims=True) - _mean(queries)
+    x = np.concatenate([support, queries], -2)
+    x[..., support.shape[-2] :, :] += shift
     cosines = unit(prototypes) @ x.swapaxes(-1, -2) / lengths(x).swapaxes(-1, -2)
     asked = cosines[..., shares.shape[-1] :]
     members = np.concatenate([shares > 0, asked == asked.max(-2, keepdims=True)], -1)

@@ -17,7 +17,6 @@ from few_shot.methods._prototypes import (
 )
 from few_shot.methods.bdcspn import rectified
 from few_shot.options import option
-from few_shot.utils import pairwise_distances
 
 _MOST_STEPS = 20
 _SETTLED = 1e-6
@@ -32,8 +31,8 @@ class LaplacianShotOptions(HeadOptions):
 
 @register_method("laplacianshot", options=LaplacianShotOptions, title="LaplacianShot")
 class LaplacianShot(PrototypeHead):
-    def similarity(self, x: Tensor, prototypes: Tensor) -> Tensor:
-        return -pairwise_distances(x, prototypes, "l2")
+    def similarity(self, dots: Tensor, queries: Tensor | float, prototypes: Tensor) -> Tensor:
+        return 2 * dots - queries - prototypes
 
     def refine(self, state: State, features: Tensor) -> State:
         queries = self.queries(features)

@@ -15,7 +15,6 @@ from few_shot.methods._prototypes import (
 )
 from few_shot.options import option
 from few_shot.settings import MAX_STEPS
-from few_shot.utils import pairwise_distances
 
 _STEP = 0.2
 _MOST_BALANCINGS = 1000
@@ -36,8 +35,8 @@ class PTMAP(PrototypeHead):
             ((-features).clip(min=0) + 1e-6).sqrt() if self.options.normalise else 0
         )
 
-    def similarity(self, x: Tensor, prototypes: Tensor) -> Tensor:
-        return -pairwise_distances(x, prototypes, "l2")
+    def similarity(self, dots: Tensor, queries: Tensor | float, prototypes: Tensor) -> Tensor:
+        return 2 * dots - queries - prototypes
 
     def refine(self, state: State, features: Tensor) -> State:
         queries, prototypes = self.queries(features), state["prototypes"].numpy()

@@ -18,7 +18,6 @@ from few_shot.methods._prototypes import (
     tune,
 )
 from few_shot.options import option
-from few_shot.utils import pairwise_distances
 
 _TOUCHING = 1e-6  # Of the squared lengths. A distance has no slope at zero.
 
@@ -31,8 +30,8 @@ class GentleOptions(TuningOptions):
 
 @register_method("transductive-finetune", options=GentleOptions, title="Transductive fine-tuning")
 class TransductiveFinetune(PrototypeHead):
-    def similarity(self, x: Tensor, prototypes: Tensor) -> Tensor:
-        return -pairwise_distances(x, prototypes, "l2").clip(min=0).sqrt()
+    def similarity(self, dots: Tensor, queries: Tensor | float, prototypes: Tensor) -> Tensor:
+        return -(prototypes + queries - 2 * dots).clip(min=0).sqrt()
 
     def refine(self, state: State, features: Tensor) -> State:
         shares, sharpness = state["shares"].numpy(), 1 / self.options.temperature

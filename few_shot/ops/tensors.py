@@ -21,7 +21,11 @@ def to_tensor(array: Any, dtype: Any = None) -> Tensor:
     """A copy on the present device."""
     if not (isinstance(array, np.ndarray) and paddle.in_dynamic_mode()):
         return paddle.to_tensor(array, dtype)
-    tensor = _construct(array, paddle.framework._current_expected_place_(), shared=False)
+    place = paddle.framework._current_expected_place_()
+    if isinstance(place, paddle.CPUPlace) and not array.flags.c_contiguous:
+        tensor = share(array)  # That is a copy already.
+    else:
+        tensor = _construct(array, place, shared=False)
     return tensor if dtype is None else tensor.astype(dtype)
 
 
