@@ -3,8 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from few_shot.backbones._mobilenet import Bottleneck, MobileNetForm
 from few_shot.backbones.families._blueprint import (
     Arrays,
@@ -13,6 +11,7 @@ from few_shot.backbones.families._blueprint import (
     count_of,
     renamer,
     timm_settings,
+    zero_biases,
 )
 from few_shot.errors import FewShotError
 
@@ -48,8 +47,7 @@ def _blueprint(
     names |= {f"{count + 2}.0": head} if head else {}
     linears = [f"{name}.weight" for name in names.values()]
     added = {key: arrays[key][:, :, 0, 0] for key in linears}
-    if head and f"{head}.bias" not in arrays:
-        added[f"{head}.bias"] = np.zeros(shape(head)[0], np.float32)
+    added |= zero_biases(arrays, [head])
     names |= {f"{ours}.{n}": name for ours, pair in units.items() for n, name in enumerate(pair)}
     widths = (shape(name)[0] if name else 0 for name in (ends[0][0], ends[1][0], head))
     built = MobileNetForm(next(widths), bottlenecks, *widths, **form)  # type: ignore[arg-type]
