@@ -19,6 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageOps
 
 Run = Callable[[dict[str, np.ndarray]], list[np.ndarray]]  # the outputs, in the card's order
 
@@ -46,6 +47,18 @@ def prepare_all(paths: list, settings: dict) -> np.ndarray:
         return np.stack([prepare(path, settings) for path in paths])
     except ValueError as error:
         sys.exit(str(error))
+
+
+def pixels_of(path: str) -> np.ndarray:
+    """uint8 [1,H,W,3], for a graph from `export --pixels`: upright, and on white."""
+    try:
+        image = ImageOps.exif_transpose(Image.open(path))
+    except OSError as error:
+        sys.exit(f"Cannot read {path}: {error}")
+    if image.mode.startswith(("I", "F")):
+        sys.exit(f"{path} has more than 8 bits. Scale it to 8, or export without --pixels.")
+    white = Image.new("RGBA", image.size, "white")
+    return np.array(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))[None]
 
 
 def read_support(folder: Path, settings: dict) -> tuple[list[str], dict[str, np.ndarray]]:
@@ -81,7 +94,8 @@ def main(open_graph: Callable[[str], tuple[Run, dict]], description: str | None)
     parser.add_argument("--support", type=Path, help="an episode graph's examples")
     arguments = parser.parse_intermixed_args()
     run, card = open_graph(arguments.graph)
-    if not Path(arguments.graph).with_name("few_shot_images").is_dir():
+    takes_pixels = "pixels" in card["inputs"]
+    if not (takes_pixels or Path(arguments.graph).with_name("few_shot_images").is_dir()):
         sys.exit(
             "Copy the folder few_shot_images, which `few-shot export` writes, beside the graph."
         )
@@ -91,13 +105,19 @@ def main(open_graph: Callable[[str], tuple[Run, dict]], description: str | None)
         classes, inputs, query_name = card["classes"], {}, "images"
     elif card["graph"] == "episode" and arguments.support:
         (classes, inputs), query_name = read_support(arguments.support, card["images"]), "query"
+        if card["method"] == "maml" and len(classes) > (most := card["options"]["k"]):
+            sys.exit(f"This graph has a head for {most} classes. Give no more.")
     else:
         parser.error("give a classifier graph alone, or an episode graph with --support")
 
     sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may lack a name's script.
-    for start in range(0, len(arguments.images), BATCH_SIZE):
-        paths = arguments.images[start : start + BATCH_SIZE]
-        inputs[query_name] = prepare_all(paths, card["images"])
+    size = 1 if takes_pixels else BATCH_SIZE  # The images of a batch have one size.
+    for start in range(0, len(arguments.images), size):
+        paths = arguments.images[start : start + size]
+        if takes_pixels:
+            inputs["pixels"] = pixels_of(paths[0])
+        else:
+            inputs[query_name] = prepare_all(paths, card["images"])
         for path, probabilities, *familiarity in zip(paths, *run(inputs), strict=True):
             unknown = is_unknown(card, probabilities, *familiarity)
             label = "unknown" if unknown else classes[probabilities.argmax()]

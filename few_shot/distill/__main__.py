@@ -47,8 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _distill(arguments: argparse.Namespace) -> int:
     if not is_classifier_file(arguments.teacher):
+        fault = "is no classifier file" if Path(arguments.teacher).exists() else "does not exist"
         raise FewShotError(
-            f"{arguments.teacher} is no classifier file. Make one first, as in `few-shot fit "
+            f"{arguments.teacher} {fault}. Make a classifier file first, as in `few-shot fit "
             "photos-v2 --support examples/ --out my.classifier`."
         )
     if arguments.out.resolve() == Path(arguments.teacher).resolve():

@@ -89,6 +89,8 @@ def describe(result: Mapping[str, Any]) -> str:
         "It is not accuracy: where they differ, the student may be right.\nThe expected loss is "
         "what a student would lose if the teacher's probabilities were the truth."
     )
+    if best["unknown"]["checked"]:
+        meaning += "\nThe row unknown counts the images that the teacher gave no class."
     if teacher["test"]:
         meaning += f"\nAccuracy is on {teacher['test']['tested']} test images."
     table = text_table(header, map(cells, [teacher, *result["students"]]))
@@ -108,8 +110,8 @@ def _verdict(result: Mapping[str, Any]) -> str:
     lines = [
         f"No student is good enough: the limit is {bar}. What may help:",
         f"- more images in the pile, most of all of {', '.join(str(x['label']) for x in weakest)}",
-        "- more examples, so that the teacher is surer",
-        "- a larger student, such as --student large --image-size 224",
+        "- more --epochs, or a larger student, such as --student large --image-size 224",
+        "- more examples, if the teacher is often wrong itself",
         *["- labelled images as --test DIR, which can show that a student is right"]
         * (not best["test"]),
     ]

@@ -80,7 +80,9 @@ def lesson_of(teacher: Predictor, pile: Pile, test: Sequence[ImageSource]) -> Le
     share = np.clip(_CHECKED_SHARE, 1.2 * LEAST_CHECKED / known, _MOST_CHECKED / known)
     checked = free[held_out(answers[free].tolist(), groups[free].tolist(), float(share))]
     trained = np.setdiff1d(np.arange(len(answers)), checked)
-    key = key_of([*seen], answers.tolist(), encoder.signature)
+    key = key_of(
+        [x.pixel_hash for x in (*gallery.rows, *images)], answers.tolist(), encoder.signature
+    )
     directions = pile_space(vectors, _AXES)
     return Lesson(sources, count, answers, targets.astype("f"), directions, trained, checked, key)
 

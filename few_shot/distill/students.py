@@ -1,13 +1,15 @@
 """The networks that are tried, and the classifier that a trained one becomes."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from few_shot.checkpoints import load_model
 from few_shot.checkpoints.model import new_model
-from few_shot.core.registry import METHODS
+from few_shot.checkpoints.sources import is_checkpoint
+from few_shot.core.registry import BACKBONES, METHODS
 from few_shot.datasets.queries import name_of
 from few_shot.distill.lesson import Lesson
 from few_shot.embed.encoder import Encoder
@@ -30,12 +32,16 @@ class Student(NamedTuple):
 
     def encoder(self, teacher: Encoder) -> Encoder:
         """Untrained, and reading images as the teacher does."""
-        learner, card = load_model(NETWORKS.get(self.network, self.network), precision="float32")
+        name = NETWORKS.get(self.network, self.network)
+        refusal = FewShotError(
+            f"{self.network} is no pretrained backbone for photos. As --student, give small, "
+            "large, resnet18 or a checkpoint."
+        )
+        if not (is_checkpoint(name) or name in BACKBONES or Path(name).exists()):
+            raise refusal
+        learner, card = load_model(name, precision="float32")
         if card.images.channels != 3 or card.images.patch or not card.backbone.part.published:
-            raise FewShotError(
-                f"{self.network} is no pretrained backbone for photos. As --student, give small, "
-                "large, resnet18 or a checkpoint."
-            )
+            raise refusal
         own: dict[str, Any] = {"size": self.image_size, "bit_depth": teacher.settings.bit_depth}
         options = METHODS.options_for("student", {})
         card = replace(card, method="student", options=options, images=replace(card.images, **own))

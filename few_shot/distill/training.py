@@ -1,5 +1,6 @@
 """Training one student, through `fit`. It saves after each epoch, and goes on from there."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,6 +25,8 @@ from few_shot.storage import read_tensors, write_tensors
 from few_shot.train.loop import fit
 from few_shot.train.optimiser import load_optimiser_state, optimiser_state
 from few_shot.utils import own_random_state, set_training
+
+log = logging.getLogger(__name__)
 
 BATCH, STEPS_AN_EPOCH = 24, 50
 
@@ -143,6 +146,7 @@ def teach(
         load_weights(pupil, arrays, "The student", f"Delete {file}.")
         if (done := header["epoch"]) < epochs:
             load_optimiser_state(optimiser, pupil, state)
+        log.info("An earlier run has done %d of the %d epochs.", done, epochs)
     set_training(pupil, True)
     hooks = [course, *callbacks]
     fit(

@@ -93,6 +93,7 @@ def test_a_killed_run_goes_on_to_the_same_student(home, student, tmp_path, monke
     with pytest.raises(KeyboardInterrupt):
         distill(*given, callbacks=[Killer()], **QUICK)
     distill(*given, callbacks=[Killer()], **QUICK)
+    distill(*given, callbacks=[Killer()], test=home / "test", overwrite=True, **QUICK)
     assert begun == [1, 2, 2]
     assert len({backbone_hash(Classifier.load(x).model) for x in (student, home / "again")}) == 1
 
@@ -157,6 +158,7 @@ def test_a_mirror_is_not_used_where_it_changes_the_class():
         (20, {}, "A student needs 60"),
         (90, {"max_size": 2}, "smallest"),
         (90, {"student": "drawings"}, "no pretrained"),
+        (90, {"student": "medium"}, "give small"),
     ],
 )
 def test_what_cannot_work_is_refused(home, tmp_path, count, options, cause):

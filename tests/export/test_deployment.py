@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from PIL import Image, ImageOps
 from benchmarks.photographs import photograph
 from few_shot.datasets import ImageSettings, draw_glyph, prepare_image
 from few_shot.datasets.files import list_images
+from few_shot.export import export_model
 from few_shot.export.__main__ import main
 from few_shot.export.preparation import write_preparation
 from few_shot.images.preparing import STYLES
@@ -109,3 +111,30 @@ def test_the_code_beside_a_graph_prepares_images_as_the_package_does(tmp_path):
     for found, case in zip(np.load(tmp_path / "prepared.npz").values(), cases, strict=True):
         np.testing.assert_array_equal(found, [prepare_image(x, *case) for x in files], strict=True)
     assert not any(file.is_symlink() for file in [*folder.rglob("*"), *EXAMPLES.iterdir()])
+
+
+def run_example(*words):
+    command = [sys.executable, "-B", EXAMPLES / "deploy_onnxruntime.py", *words]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+
+
+def test_the_example_runs_a_graph_that_takes_pixels(onnx_extra, tmp_path):
+    files = [tmp_path / f"{x}.png" for x in range(3)]
+    for place, file in enumerate(files):
+        pixels = np.random.default_rng(place).integers(0, 256, (5, 4, 4), np.uint8)
+        Image.fromarray(pixels).resize((50 + 9 * place, 40)).save(file)
+    classifier = Classifier("proto-cifar-fs").fit(files[:2], ["a", "b"])
+    export_model(classifier, tmp_path / "a.onnx", pixels=True)
+    shutil.rmtree(tmp_path / "few_shot_images", ignore_errors=True)
+    rows = [x.split("\t") for x in run_example(tmp_path / "a.onnx", *files).stdout.splitlines()]
+    expected = classifier.predict_proba(files).max(axis=1)
+    np.testing.assert_allclose([float(row[1]) for row in rows], expected, atol=0.01)
+
+
+def test_the_example_refuses_more_classes_than_maml_has_outputs(onnx_extra, tmp_path):
+    for character in range(6):
+        (tmp_path / f"six/{character}").mkdir(parents=True)
+        draw_glyph(character, 0).save(file := tmp_path / f"six/{character}/a.png")
+    export_model("maml-omniglot", tmp_path / "a.onnx")
+    done = run_example(tmp_path / "a.onnx", file, "--support", tmp_path / "six")
+    assert done.returncode and "head for 5 classes" in done.stderr

@@ -11,8 +11,8 @@ from few_shot.backbones.families._blueprint import (
     count_of,
     renamer,
     timm_settings,
-    zero_biases,
 )
+from few_shot.backbones.families._transformers import zero_biases
 from few_shot.errors import FewShotError
 
 Pair = tuple[str, str]  # the names of a convolution and its BatchNorm, or of two linear layers
