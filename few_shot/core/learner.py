@@ -111,6 +111,10 @@ class Learner(nn.Layer):
         blank = np.zeros(self.encoder.text_features, np.float32)
         return np.stack([read.get(each, blank) for each in words]) if any(words) else None
 
+    def are_strange(self, features: Iterable[np.ndarray]) -> Sequence[bool]:
+        """For each, whether it is of an image that the model knows nothing of, if it can tell."""
+        return ()
+
     def running_fit(self, sample: np.ndarray) -> Any:
         """A fit that an edit updates, for features like `sample` [N,F]. It has no examples yet.
 

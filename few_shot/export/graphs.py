@@ -29,7 +29,8 @@ from few_shot.predict import heads
 from few_shot.predict.classifier import Classifier
 from few_shot.predict.defects.finding import WORST
 from few_shot.predict.defects.inspector import Inspector
-from few_shot.predict.predictor import Predictor, background_of, familiarity, leaning
+from few_shot.predict.predictor import Predictor, background_of, familiarity, leaning, stricter
+from few_shot.predict.unknown import strictness_of
 
 log = logging.getLogger(__name__)
 
@@ -157,6 +158,7 @@ def _classifier(predictor: Predictor, sizes: dict[str, int]) -> Graph:
             "centre": for_views(gallery.scale.centre, found.shape[1]),
             "background": background_of(gallery, found.shape[1]),
         }
+        constants |= {} if (factors := strictness_of(gallery)) is None else {"strictness": factors}
     given = {name: paddle.to_tensor(array) for name, array in constants.items()}
 
     def outputs(given: State, images: Tensor) -> list[Tensor]:
@@ -175,7 +177,8 @@ def _classifier(predictor: Predictor, sizes: dict[str, int]) -> Graph:
             queries = _directions(learner, found, given["centre"])
             rows = paddle.matmul(queries, given["examples"], transpose_y=True)
             shares = _overruled(shares, rows, given) if len(gallery.counts) > 1 else shares
-            near = familiarity(rows.max(1), queries, given["background"])
+            nearest = stricter(rows, given.get("strictness")).max(1)
+            near = familiarity(nearest, queries, given["background"])
             if gallery.without_examples:
                 is_best = (shares >= shares.max(1, keepdim=True)).astype(near.dtype)
                 near = paddle.maximum(near, (is_best * given["named"]).max(1))

@@ -28,17 +28,18 @@ from few_shot.kernels.dense import HADAMARD
 _LEVELS, _ZERO, _KERNEL_LEVELS = 90, np.uint8(90), 63
 _LEAST_SIZE = np.float32(1e-30)
 _HEADROOM = 1.25  # Other images reach further than the few that are measured.
-_SAMPLED_WINDOWS = 8192
+_SAMPLED_WINDOWS, _FEW_WEIGHTS = 8192, 1 << 14
 _CPU = ["CPUExecutionProvider"]
 
 
 def quantise(file: Path, backbone: nn.Layer, feeds: Sequence[Feed]) -> None:
     """In place. `feeds` are read only if there are convolutions to calibrate."""
     model = simplified(file)
-    _Products(model.graph, backbone).rewrite()
-    # A transformer's one convolution, for its patches, is little work.
-    if len(convolutions := [node for node in model.graph.node if node.op_type == "Conv"]) > 1:
-        (_Kernels if any(map(_is_grouped, convolutions)) else _Convolutions)(model, feeds).rewrite()
+    convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
+    is_mobile = any(map(_is_grouped, convolutions))
+    _Products(model.graph, backbone, _FEW_WEIGHTS * is_mobile).rewrite()
+    if len(convolutions) > 1:  # A transformer's one, for its patches, is little work.
+        (_Kernels if is_mobile else _Convolutions)(model, feeds).rewrite()
     onnx.save(model, file)
     onnx.checker.check_model(file)
 
@@ -96,9 +97,9 @@ class _Rewriter:
 class _Products(_Rewriter):
     """Those with the backbone's matrices. A head's are small, and its answers hang on them."""
 
-    def __init__(self, graph: Any, backbone: nn.Layer) -> None:
+    def __init__(self, graph: Any, backbone: nn.Layer, least: int) -> None:
         super().__init__(graph)
-        matrices = (weight.numpy() for weight in backbone.parameters() if weight.ndim == 2)
+        matrices = (x.numpy() for x in backbone.parameters() if x.ndim == 2 and x.size >= least)
         self._first_rows = {row.tobytes() for each in matrices for row in (each[0], each[:, 0])}
         self._inputs: dict[str, tuple[str, str]] = {}
 
@@ -141,7 +142,7 @@ class _Kernels(_Rewriter):
     """Only the weights are stored in int8, and the sums stay in float32.
 
     This is for networks with depthwise convolutions, whose channels differ too much in range to
-    share one scale.
+    share one scale. Their small early kernels take little room and matter most, and get 16 bits.
     """
 
     def __init__(self, model: Any, feeds: Sequence[Feed]) -> None:
@@ -150,10 +151,12 @@ class _Kernels(_Rewriter):
 
     def _replace(self, node: Any) -> None:
         if node.op_type == "Conv" and (kernel := self._constant(node, 1)) is not None:
-            steps = _steps_of(kernel, 127)
-            levels = self._add(
-                "Cast", self._levels(node, kernel, steps, 127), to=onnx.TensorProto.FLOAT
-            )
+            steps = _steps_of(kernel, most := 127 if kernel.size >= _FEW_WEIGHTS else 32767)
+            if most == 127:
+                whole = self._levels(node, kernel, steps, most)
+            else:
+                whole = np.rint(kernel / steps.reshape(-1, 1, 1, 1)).astype(np.int16)
+            levels = self._add("Cast", whole, to=onnx.TensorProto.FLOAT)
             node.input[1] = self._add("Mul", levels, steps.reshape(-1, 1, 1, 1))
         self.nodes.append(node)
 

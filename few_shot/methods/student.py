@@ -4,6 +4,8 @@ A network that was trained on one pile takes any image for one of its classes. B
 still tell: they lie far from the pile's, by the Mahalanobis distance (Lee et al. 2018).
 """
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 import paddle
 from paddle import Tensor, nn
@@ -37,6 +39,9 @@ class Student(Ridge):
         distances = ((offsets * offsets).sum(-1, keepdim=True) + 1e-12).sqrt()
         marks = offsets / distances * ((distances - 1).clip(0, 1) * _MOST_MARK)
         return paddle.concat([unit(features), marks], axis=-1)
+
+    def are_strange(self, features: Iterable[np.ndarray]) -> Sequence[bool]:
+        return [bool(np.linalg.norm(each[self.encoder.num_features :]) > 1) for each in features]
 
     def learn_usual(self, trained: np.ndarray, kept_back: np.ndarray) -> None:
         """From the inner features [N,D] of images that it learnt from, and [M,D] of others."""

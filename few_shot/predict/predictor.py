@@ -17,7 +17,7 @@ from few_shot.images.sources import ImageSource
 from few_shot.predict import heads
 from few_shot.predict.answers import Answer
 from few_shot.predict.pile import informed
-from few_shot.predict.unknown import BACKGROUND_MARGIN, Rule
+from few_shot.predict.unknown import BACKGROUND_MARGIN, Rule, strictness_of
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +66,8 @@ class Predictor(NamedTuple):
                 if joint is None
                 else joint[start:][: len(batch)]
             )
-            scores = familiarity(
-                rows.max(1, initial=0), queries, background_of(gallery, queries.shape[1])
-            )
+            nearest = stricter(rows, strictness_of(gallery)).max(1, initial=0)
+            scores = familiarity(nearest, queries, background_of(gallery, queries.shape[1]))
             for image, own, row, score in zip(
                 batch, overruled(gallery, shares, rows), rows, scores, strict=True
             ):
@@ -110,6 +109,11 @@ class Predictor(NamedTuple):
 def background_of(gallery: Gallery, size: int) -> np.ndarray:
     """[size], or zeros."""
     return for_views(gallery.scale.background, size)
+
+
+def stricter(similarities: Any, strictness: Any) -> Any:
+    """Arrays or tensors: [Q,S], and what `strictness_of` gave."""
+    return similarities if strictness is None else 1 - (1 - similarities) * strictness
 
 
 def familiarity(nearest: Any, queries: Any, background: Any) -> Any:

@@ -30,6 +30,8 @@ _LEAST_UPPER_BOUND = 0.35  # Unrelated photos come this near in a weak model, wh
 # For a model that brings no centre: the bound, and a rate that may raise the threshold past it.
 _MOST_WITHOUT_CENTRE, _FOREIGN_RATE = 0.18, 0.004
 _STRAY_SHARE, _STRAY_DISTANCE = 0.5, 1.4  # Of its class's usual familiarity, and distance.
+# The usual distance within a class of strange examples has these bounds, and reaches so far.
+_STRANGE_GAPS, _STRANGE_REACH = (0.12, 0.3), 2.0
 _LONE_RATE, _LONE_ENOUGH = 4, 12
 _MOST_SCORED, _MOST_SCORED_A_CLASS = 1500, 64
 
@@ -64,6 +66,30 @@ def strays_of(gallery: "Gallery") -> "list[Example]":
     """The examples that are unlike all the others, while those of their classes are alike."""
     scores = _scores(gallery)
     return [*compress(scores.examples, scores.is_stray)]
+
+
+def strictness_of(gallery: "Gallery") -> np.ndarray | None:
+    """[S]: how many times the distance from each example counts, unless that is once for all.
+
+    To a model, all the images that it knows nothing of look somewhat alike. So an example among
+    them vouches only for images that are nearly as close as the others of its class.
+    """
+
+    def compute() -> np.ndarray | None:
+        are_strange = gallery.encoder.learner.are_strange(x.features for x in gallery.rows)
+        if not len(strange := np.flatnonzero(are_strange)):
+            return None
+        factors = np.ones(len(gallery.rows), np.float32)
+        for column in np.unique(gallery.columns[strange]):
+            members = strange[gallery.columns[strange] == column]
+            some = (gallery.rows[at] for at in members[:_MOST_SCORED_A_CLASS])
+            found = gallery.directions(np.stack([each.features for each in some]))
+            np.fill_diagonal(similarities := found @ found.T, -1)
+            gap = np.clip(np.median(1 - similarities.max(1)), *_STRANGE_GAPS)
+            factors[members] = (1 - _MOST_WITHOUT_CENTRE) / (_STRANGE_REACH * gap)
+        return factors
+
+    return gallery.remember("strictness", compute)
 
 
 class _Scores(NamedTuple):

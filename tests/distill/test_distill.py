@@ -12,7 +12,7 @@ from few_shot.distill import checking, distill, job, students
 from few_shot.distill.lesson import Pile, lesson_of
 from few_shot.distill.views import _suits
 from few_shot.export import export_model
-from tests.distill.conftest import COLOURS
+from tests.distill.conftest import COLOURS, patch
 from tests.predict.conftest import command  # noqa: F401
 from tests.serve.browsing import expect, press
 from tests.serve.conftest import browser, fitted, serve, support, visit  # noqa: F401
@@ -23,8 +23,8 @@ QUICK = {"student": "small", "image_size": 32, "epochs": 2}
 
 @pytest.fixture(scope="module")
 def student(home, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:  # The cache may hold one from an earlier run.
-        patch.setattr(job, "private_cache", tmp_path_factory.mktemp)
+    with pytest.MonkeyPatch.context() as change:  # The cache may hold one from an earlier run.
+        change.setattr(job, "private_cache", tmp_path_factory.mktemp)
         result = distill(home / "teacher", home / "pile", home / "small", verbose=False, **QUICK)
     assert result["passed"] and result["student"]["agreement"] > 0.9
     return home / "small"
@@ -44,6 +44,15 @@ def test_it_knows_nothing_but_its_pile(home, student):
     small = Classifier.load(student)
     assert np.mean(small.predict([draw_glyph(x, 0) for x in range(20)]) == "unknown") > 0.85
     assert "unknown" not in small.predict(home / "test")
+
+
+def test_a_class_from_outside_its_pile_does_not_take_all_else(student, tmp_path):
+    small = Classifier.load(student).add_class("drawing", [draw_glyph(x, 0) for x in range(5)])
+    others = [patch(x, seed) for x in [(230, 230, 40), (200, 60, 200)] for seed in range(5)]
+    assert {*small.predict(others)} == {"unknown"}
+    assert {*small.predict([draw_glyph(x, 1) for x in range(5)])} == {"drawing"}
+    pytest.importorskip("onnxruntime")
+    export_model(small, tmp_path / "a.onnx")  # It checks the familiarity too.
 
 
 @pytest.mark.slow
