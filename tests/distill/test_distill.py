@@ -12,7 +12,8 @@ from few_shot.distill import checking, distill, job, students
 from few_shot.distill.lesson import Pile, lesson_of
 from few_shot.distill.views import _suits
 from few_shot.export import export_model
-from tests.distill.conftest import COLOURS, patch
+from few_shot.predict.unknown import strictness_of
+from tests.distill.conftest import COLOURS
 from tests.predict.conftest import command  # noqa: F401
 from tests.serve.browsing import expect, press
 from tests.serve.conftest import browser, fitted, serve, support, visit  # noqa: F401
@@ -46,13 +47,11 @@ def test_it_knows_nothing_but_its_pile(home, student):
     assert "unknown" not in small.predict(home / "test")
 
 
-def test_a_class_from_outside_its_pile_does_not_take_all_else(student, tmp_path):
+def test_a_graph_is_as_strict_with_a_class_from_outside_the_pile(student, tmp_path):
+    pytest.importorskip("paddle2onnx")
     small = Classifier.load(student).add_class("drawing", [draw_glyph(x, 0) for x in range(5)])
-    others = [patch(x, seed) for x in [(230, 230, 40), (200, 60, 200)] for seed in range(5)]
-    assert {*small.predict(others)} == {"unknown"}
-    assert {*small.predict([draw_glyph(x, 1) for x in range(5)])} == {"drawing"}
-    pytest.importorskip("onnxruntime")
-    export_model(small, tmp_path / "a.onnx")  # It checks the familiarity too.
+    assert (strictness_of(small.gallery_) > 1).sum() == 5
+    assert export_model(small, tmp_path / "a.onnx")["max_difference"] < 1e-4
 
 
 @pytest.mark.slow
@@ -68,7 +67,12 @@ def test_a_student_of_leaves_takes_no_object_for_one(home, shared, tmp_path):
     distill(teacher, pile, tmp_path / "a", student="small", image_size=128, force=True)
     small = Classifier.load(tmp_path / "a")
     assert np.mean(small.predict(rest) == "unknown") <= 0.01
-    assert np.mean(small.predict([files[0] for files in objects.values()]) == "unknown") > 0.85
+    foreign = [files[0] for files in objects.values()]
+    assert np.mean(small.predict(foreign) == "unknown") > 0.85
+    hands = read_labelled(shared / "data/hand_signs.zip").part("train")["5"]
+    small.add_class("hand", hands[:5])
+    assert np.mean(small.predict(foreign) == "unknown") > 0.85
+    assert np.mean(small.predict(hands[5:]) == "hand") > 0.85
 
 
 @pytest.mark.slow
