@@ -81,7 +81,7 @@ class ResNetForm(NamedTuple):
 class ResNet(LayeredBackbone):
     """Its features are the last map's average."""
 
-    least_size = 32
+    least_size, lightness = 32, 4
 
     def __init__(self, form: ResNetForm, size: int) -> None:
         stages = [Chain(*_units(3, form.stem, slope=0), MaxPool(Window(3, 2, 1)))]
