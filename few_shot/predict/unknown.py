@@ -23,7 +23,8 @@ _THRESHOLDS = 1e-6, 1 - 1e-4
 _LEAST_SPREAD = 0.15  # Of the mean distance. A few scores may agree by chance.
 # A plainly foreign image has under this share of the examples' low familiarity to each other,
 # which is a standard deviation below their mean.
-_FOREIGN_SHARE, _FOREIGN_SHARE_OF_DRAWINGS = 0.8, 0.6  # Drawings also have their background.
+_FOREIGN_SHARE = 0.8
+_FOREIGN_SHARE_OF_DRAWINGS = 0.45  # Of their median. Their background catches the rest.
 # That is kept within these shares of the model's usual similarity within a class.
 _FOREIGN_BOUNDS, _FOREIGN_BOUNDS_OF_DRAWINGS = (0.33, 0.8), (0.15, 0.8)
 _LEAST_UPPER_BOUND = 0.35  # Unrelated photos come this near in a weak model, whose usual is lower.
@@ -140,9 +141,13 @@ def _sample(gallery: "Gallery") -> "list[Example]":
 def _foreign_threshold(gallery: "Gallery") -> float:
     scores, scale = _scores(gallery), gallery.scale
     values = scores.values[~scores.is_stray]
-    trust = 1 - (len(values) + 1) ** -0.5  # A few examples may be alike by chance.
-    share = _FOREIGN_SHARE_OF_DRAWINGS if len(scale.background) else _FOREIGN_SHARE
-    own = share * trust * float(values.mean() - values.std()) if len(values) else 0.0
+    if not len(values):
+        own = 0.0
+    elif len(scale.background):
+        own = _FOREIGN_SHARE_OF_DRAWINGS * float(np.median(values))
+    else:
+        trust = 1 - (len(values) + 1) ** -0.5  # A few examples may be alike by chance.
+        own = _FOREIGN_SHARE * trust * float(values.mean() - values.std())
     if not (len(scale.centre) and scale.levels):
         rare = low_quantile(values, _FOREIGN_RATE) if len(values) > 1 else 0.0
         return max(rare, min(own, _MOST_WITHOUT_CENTRE))
