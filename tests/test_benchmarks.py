@@ -21,7 +21,7 @@ SHORTEST = {
     "gallery": "resnet18 --sets hand_signs --examples 20",
     "distill": "resnet18 --sets hand_signs --draws 1 --epochs 1",
     "published": "proto-omniglot --episodes 5",
-    "speed families": "timm/mobilenetv3_small_100.lamb_in1k --rounds 1",
+    "speed families": "facebook/dinov2-small --rounds 1",
     "speed heads": "simpleshot --model proto-omniglot --episodes 5",
     "speed serving": "proto-omniglot --requests 16 --rounds 1 --pause 0.1",
 }
