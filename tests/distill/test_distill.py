@@ -209,7 +209,8 @@ def test_the_served_page_makes_it_small(home, serve, visit, tmp_path, monkeypatc
     for words in "That needs 60 or more", "That is agreement, not accuracy":
         press(page, "Download")
         press(page, "Make it small", False)
-        expect(page.get_by_text(words)).to_be_visible()
+        # The training kernels may have to be compiled first.
+        expect(page.get_by_text(words)).to_be_visible(timeout=300_000)
         if "needs" in words:
             client.post(
                 "/pile", files=as_form({x.name: x.read_bytes() for x in home.glob("pile/*")})
