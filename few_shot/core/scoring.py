@@ -70,7 +70,7 @@ def _logits(
     size, pairs = features.prepare(episodes, progress), shape.k**2 * shape.n * shape.q
     tasks = _FEATURES_A_BATCH // (shape.size * size + pairs)
     if not learner.takes_features:
-        tasks = batch_size(features.learner, features.classes.settings.size) // shape.size
+        tasks = batch_size(learner, features.classes.settings.size) // shape.size
         tasks //= features.classes.settings.channels
     with tqdm(
         total=len(episodes), unit="episode", leave=False, disable=not progress or None

@@ -83,10 +83,8 @@ def strictness_of(gallery: "Gallery") -> np.ndarray | None:
         factors = np.ones(len(gallery.rows), np.float32)
         for column in np.unique(gallery.columns[strange]):
             members = strange[gallery.columns[strange] == column]
-            some = (gallery.rows[at] for at in members[:_MOST_SCORED_A_CLASS])
-            found = gallery.directions(np.stack([each.features for each in some]))
-            np.fill_diagonal(similarities := found @ found.T, -1)
-            gap = np.clip(np.median(1 - similarities.max(1)), *_STRANGE_GAPS)
+            some = [gallery.rows[at] for at in members[:_MOST_SCORED_A_CLASS]]
+            gap = np.clip(np.median(1 - _nearest_among(gallery, some)), *_STRANGE_GAPS)
             factors[members] = (1 - _MOST_WITHOUT_CENTRE) / (_STRANGE_REACH * gap)
         return factors
 
@@ -107,9 +105,7 @@ def _scores(gallery: "Gallery") -> _Scores:
         examples = _sample(gallery)
         if len(examples) < 2:
             return _Scores(examples, np.zeros(0), np.ones(0, bool), np.zeros(0, bool))
-        found = gallery.directions(np.stack([example.features for example in examples]))
-        np.fill_diagonal(similarities := found @ found.T, -1)
-        values = similarities.max(1).clip(max=1).astype(float)
+        values = _nearest_among(gallery, examples).clip(max=1).astype(float)
         _, classes, sizes = np.unique([x.label for x in examples], False, True, True)
         usual = np.full(len(values), np.median(values))
         for place in np.flatnonzero(sizes > 2):
@@ -118,6 +114,13 @@ def _scores(gallery: "Gallery") -> _Scores:
         return _Scores(examples, values, sizes[classes] == 1, is_far & (sizes[classes] > 1))
 
     return gallery.remember("scores", compute)
+
+
+def _nearest_among(gallery: "Gallery", examples: "Sequence[Example]") -> np.ndarray:
+    """[N]: each one's similarity to the nearest of the others, or -1 if there is none."""
+    found = gallery.directions(np.stack([example.features for example in examples]))
+    np.fill_diagonal(similarities := found @ found.T, -1)
+    return similarities.max(1)
 
 
 def _sample(gallery: "Gallery") -> "list[Example]":

@@ -24,8 +24,8 @@ QUICK = {"student": "small", "image_size": 32, "epochs": 2}
 
 @pytest.fixture(scope="module")
 def student(home, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as change:  # The cache may hold one from an earlier run.
-        change.setattr(job, "private_cache", tmp_path_factory.mktemp)
+    with pytest.MonkeyPatch.context() as patch:  # The cache may hold one from an earlier run.
+        patch.setattr(job, "private_cache", tmp_path_factory.mktemp)
         result = distill(home / "teacher", home / "pile", home / "small", verbose=False, **QUICK)
     assert result["passed"] and result["student"]["agreement"] > 0.9
     return home / "small"
