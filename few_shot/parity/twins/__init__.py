@@ -10,7 +10,7 @@ from few_shot.checkpoints.card import Card
 from few_shot.core.registry import METHODS
 from few_shot.parity.twins.base import Twin, freeze
 from few_shot.parity.twins.baseline import BaselineTwin
-from few_shot.parity.twins.conv4 import conv4, conv4_fine
+from few_shot.parity.twins.convolutional import conv4, conv4_fine, resnet, resnet9, resnet12
 from few_shot.parity.twins.feat import FEATTwin
 from few_shot.parity.twins.fedsnet import FEDSNetTwin
 from few_shot.parity.twins.frn import FRNTwin
@@ -22,7 +22,6 @@ from few_shot.parity.twins.outside import MethodTwin, backbone_twin
 from few_shot.parity.twins.proto import ProtoTwin
 from few_shot.parity.twins.r2d2 import R2D2Twin
 from few_shot.parity.twins.relation import RelationTwin
-from few_shot.parity.twins.resnet import resnet, resnet9, resnet12
 from few_shot.parity.twins.ridge import RidgeTwin
 from few_shot.parity.twins.student import StudentTwin
 from few_shot.parity.twins.transformer import transformer
