@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain, islice
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +15,11 @@ from few_shot.backbones._passes import Chain, LayeredBackbone, Pass
 from few_shot.backbones._weights import BatchNormWeights, Dense, Kernel
 from few_shot.errors import FewShotError
 from few_shot.kernels import mobile
+from few_shot.kernels.first_order import Backward, Done
 from few_shot.kernels.planes import Window
-from few_shot.ops import forward_only, shortcut
+from few_shot.ops import forward_only, shortcut, stock
 from few_shot.ops.choice import runs_on_kernels
-from few_shot.ops.stock import Statistics
+from few_shot.ops.stock import Moments, Statistics
 from few_shot.ops.tensors import as_array, as_tensor
 
 _ACTIVATIONS = {"linear": lambda x: x, "relu": F.relu, "hardswish": F.hardswish}
@@ -106,49 +109,21 @@ def _pointwise(inputs: int, outputs: int) -> Kernel:
 
 
 class _MobilePass(Pass):
-    """On the kernels, with first derivatives. Its maps are [N,H,W,C], with padded channels."""
+    """On the kernels, with no gradients. Its maps are arrays [N,H,W,C], with padded channels."""
+
+    tokens: ModuleType = forward_only
+
+    def through(self, blocks: Sequence[nn.Layer], x: Any) -> Any:
+        return _in_turn(blocks, x if isinstance(x, np.ndarray) else as_array(x), self)
 
     def unit(
         self, x: Any, conv: Kernel, norm: BatchNormWeights, activation: str, *residual: Any
     ) -> Any:
-        if conv.groups == 1 and conv.window.size > 1:  # The first, which takes the images.
-            x = as_tensor(mobile.patches(as_array(x), conv.window))
-        given, window = self._statistics[id(norm)], conv.window if conv.groups > 1 else None
-        form = window, activation, norm.epsilon, given and [*map(as_array, given)]
-        weights = self.weight(conv), *self.weights(norm)
-        out, (moments,) = shortcut.shortcut(partial(mobile.unit, *form), x, *weights, *residual)
-        self._used[id(norm)], self._counts[id(norm)] = moments, out.size // out.shape[3]
-        return out
-
-    def excite(self, x: Any, slope: float, *weights: Tensor) -> Any:
-        return shortcut.shortcut(partial(mobile.excite, slope), x, *weights)[0]
-
-    def maps(self, x: Any, width: int) -> Tensor:
-        return x[..., :width].transpose([0, 3, 1, 2])
-
-    def means(self, x: Any, width: int) -> Tensor:
-        return x.mean([1, 2])[:, :width]
-
-
-class _FixedMobilePass(_MobilePass):
-    """With no gradients, on arrays."""
-
-    tokens = forward_only
-
-    def unit(
-        self, x: Any, conv: Kernel, norm: BatchNormWeights, activation: str, *residual: Any
-    ) -> Any:
-        if conv.groups == 1 and conv.window.size > 1:
-            x = mobile.patches(as_array(x), conv.window)
         moments = self._used[id(norm)] = self._statistics[id(norm)]
         scale, shift, mean, variance = map(as_array, (*self.weights(norm), *moments))
-        gain, window = (
-            scale / np.sqrt(variance + norm.epsilon),
-            conv.window if conv.groups > 1 else None,
-        )
-        weight = as_array(self.weight(conv))
+        gain, weight = scale / np.sqrt(variance + norm.epsilon), as_array(self.weight(conv))
         return mobile.fixed_unit(
-            window, activation, gain, shift - mean * gain, x, weight, *residual
+            conv.window, activation, gain, shift - mean * gain, x, weight, *residual
         )
 
     def excite(self, x: Any, slope: float, *weights: Tensor) -> Any:
@@ -159,6 +134,56 @@ class _FixedMobilePass(_MobilePass):
 
     def means(self, x: Any, width: int) -> Tensor:
         return as_tensor(x.mean((1, 2))[:, :width])
+
+
+class _TapedPass(_MobilePass):
+    """With first derivatives. A row of blocks is one step of autograd, between tensors."""
+
+    tokens = stock
+
+    def through(self, blocks: Sequence[nn.Layer], x: Any) -> Any:
+        weights = (self.weights(layer) for block in blocks for layer in block.sublayers())
+        return shortcut.shortcut(partial(self._taped, blocks), x, *chain.from_iterable(weights))[0]
+
+    def _taped(self, blocks: Sequence[nn.Layer], x: np.ndarray, *weights: np.ndarray) -> Done:
+        """Each layer takes its `weights`, and leaves its input, its residual and its way back."""
+        tape: list[tuple[np.ndarray, tuple, Backward]] = []
+        self._tape, self._arrays = tape, iter(weights)
+
+        def backward(g: np.ndarray) -> list[np.ndarray]:
+            found: list[np.ndarray] = []
+            skipping: dict[int, np.ndarray] = {}
+            for taken, residual, back in reversed(tape):
+                skipping |= {id(each): g for each in residual}
+                g, *own = back(g)
+                if id(taken) in skipping:
+                    g += skipping.pop(id(taken))
+                found[:0] = own
+            return [g, *found]
+
+        return _in_turn(blocks, x, self), [], backward
+
+    def unit(
+        self, x: Any, conv: Kernel, norm: BatchNormWeights, activation: str, *residual: Any
+    ) -> Any:
+        given = self._statistics[id(norm)]
+        form = conv.window, activation, norm.epsilon, given and [*map(as_array, given)]
+        out, moments, back = mobile.unit(*form, x, *islice(self._arrays, 3), *residual)
+        self._used[id(norm)] = Moments(*map(as_tensor, moments))
+        self._counts[id(norm)] = out.size // out.shape[3]
+        self._tape.append((x, residual, back))
+        return out
+
+    def excite(self, x: Any, slope: float, *weights: Tensor) -> Any:
+        out, _, back = mobile.excite(slope, x, *islice(self._arrays, len(weights)))
+        self._tape.append((x, (), back))
+        return out
+
+    def maps(self, x: Any, width: int) -> Tensor:
+        return x[..., :width].transpose([0, 3, 1, 2])
+
+    def means(self, x: Any, width: int) -> Tensor:
+        return x.mean([1, 2])[:, :width]
 
 
 class MobileNet(LayeredBackbone):
@@ -184,8 +209,8 @@ class MobileNet(LayeredBackbone):
     def vectors_and_inner(self, images: Tensor) -> tuple[Tensor, Tensor]:
         def both(x: Any, run: Pass) -> tuple[Tensor, Tensor]:
             inner = []
-            for place, block in enumerate([*self.children()][:-1]):
-                x = block(x, run=run)
+            for place, block in enumerate(self._blocks()):
+                x = _through([block], x, run)
                 if width := self._inner_widths.get(place):
                     inner.append(_means(x, width, run))
             return self._pooled(x, run), paddle.concat(inner, axis=1)
@@ -199,35 +224,44 @@ class MobileNet(LayeredBackbone):
 
     def _engine(self, images: Tensor, weights: Sequence[Tensor], given: Statistics) -> type[Pass]:
         if isinstance(given, Sequence) and forward_only.applies(images, weights):
-            return _FixedMobilePass
+            return _MobilePass
         is_first_order = shortcut.allowed() or not paddle.is_grad_enabled()
         is_plain = runs_on_kernels(images) and images.stop_gradient and images.size > 0
-        return _MobilePass if is_first_order and is_plain and not isinstance(given, int) else Pass
+        return _TapedPass if is_first_order and is_plain and not isinstance(given, int) else Pass
 
     def _features(self, images: Tensor, run: Pass) -> Tensor:
-        return self._pooled(self._steps(images, run)[-1], run)
+        return self._pooled(_through(self._blocks(), images, run), run)
 
     def _map(self, images: Tensor, run: Pass) -> Tensor:
         return self._both(images, run)[1]
 
     def _both(self, images: Tensor, run: Pass) -> tuple[Tensor, Tensor]:
-        x = self._steps(images, run)[-1]
+        x = _through(self._blocks(), images, run)
         return self._pooled(x, run), _maps(x, self.map_shape[0], run)
 
     def _outputs(self, images: Tensor, run: Pass) -> list[Tensor]:
-        widths = [block.sublayers()[-1].weight.shape[0] for block in [*self.children()][:-1]]
-        return [*map(_maps, self._steps(images, run, keep=True), widths, [run] * len(widths))]
-
-    def _steps(self, x: Any, run: Pass, keep: bool = False) -> list[Any]:
-        """The last block's output, or with `keep` each one's."""
-        outputs: list[Any] = []
-        for block in [*self.children()][:-1]:
-            outputs = [*outputs * keep, x := block(x, run=run)]
+        outputs, x = [], images
+        for block in self._blocks():
+            x = _through([block], x, run)
+            outputs.append(_maps(x, block.sublayers()[-1].weight.shape[0], run))
         return outputs
+
+    def _blocks(self) -> list[nn.Layer]:
+        return [*self.children()][:-1]
 
     def _pooled(self, x: Any, run: Pass) -> Tensor:
         means = _means(x, self.map_shape[0], run)
         return F.hardswish(self[-1](means, run=run)) if len(self[-1]) else means
+
+
+def _in_turn(blocks: Sequence[nn.Layer], x: Any, run: Pass) -> Any:
+    for block in blocks:
+        x = block(x, run=run)
+    return x
+
+
+def _through(blocks: Sequence[nn.Layer], x: Any, run: Pass) -> Any:
+    return run.through(blocks, x) if isinstance(run, _MobilePass) else _in_turn(blocks, x, run)
 
 
 def _means(x: Any, width: int, run: Pass) -> Tensor:
