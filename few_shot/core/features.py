@@ -20,7 +20,7 @@ from few_shot.core.episode import Episode, FeatureEpisode
 from few_shot.core.learner import Learner, State
 from few_shot.datasets.class_set import ClassSet
 from few_shot.errors import FewShotError
-from few_shot.ops.tensors import to_tensor
+from few_shot.ops.tensors import handed_over, to_tensor
 from few_shot.utils import evaluating
 
 _PIXELS_A_BATCH = 256 * 28 * 28  # Counted in pixels, so that memory is alike for all sizes.
@@ -173,7 +173,10 @@ class Features:
     ) -> Episode:
         """From images' numbers [T, k*(n+q)]."""
         kind = FeatureEpisode if self.learner.takes_features else Episode
-        return kind.from_tasks(self.of(indices), shape.n, shape.k, shape.q, labels)
+        parts = np.split(indices, [shape.k * shape.n], axis=1)
+        support, query = (handed_over(self.of(part)) for part in parts)
+        labelled = kind.from_tasks(indices, shape.n, shape.k, shape.q, labels)
+        return labelled._replace(support=support, query=query)
 
     def of(self, indices: np.ndarray) -> np.ndarray:
         """[*indices.shape, ...]"""
@@ -183,7 +186,7 @@ class Features:
             self.prepare(indices)
         rows = self._rows[indices]
         found = self._table.take(rows.clip(0), 0)
-        for place in np.argwhere(rows < 0):
+        for place in np.argwhere(rows < 0) if rows.min(initial=0) < 0 else ():
             image = self.classes.images([indices[tuple(place)]])
             found[tuple(place)] = _features(self.learner, image)[0]
         return found

@@ -101,4 +101,5 @@ def _cross_entropy(logits: np.ndarray, labels: np.ndarray, predicted: np.ndarray
     shifted = logits - highest
     right = np.take_along_axis(shifted, labels[..., None], -1)[..., 0]
     # Below this the exponential is too small to count, and slow to compute.
-    return np.log(np.exp(np.maximum(shifted, -60)).sum(-1)) - right
+    odds = np.exp(np.maximum(shifted, -60))
+    return np.log(np.einsum("...k->...", odds)) - right  # `sum` is slow along so short an axis.

@@ -60,7 +60,7 @@ class PrototypeHead(EvenHanded):
 
     def queries(self, features: Tensor) -> np.ndarray:
         """[..., Q, F], as `score` prepares them."""
-        x = _values(self.transform(features))
+        x = values_of(self.transform(features))
         return unit(x) if self.options.normalise else x
 
 
@@ -70,14 +70,14 @@ def moved(state: State, **arrays: np.ndarray) -> State:
     return kept | {name: to_tensor(array) for name, array in arrays.items()}
 
 
-def _values(x: Tensor) -> np.ndarray:
+def values_of(x: Tensor) -> np.ndarray:
     return as_array(x) if x.place.is_cpu_place() else x.numpy()
 
 
 def _squares(x: Tensor) -> Tensor:
     """[..., F] -> [...]. NumPy is several times quicker, but has neither graphs nor gradients."""
     if paddle.in_dynamic_mode() and x.stop_gradient:
-        return to_tensor(lengths(_values(x))[..., 0] ** 2)
+        return to_tensor(lengths(values_of(x))[..., 0] ** 2)
     return (x * x).sum(-1) + _TINY
 
 

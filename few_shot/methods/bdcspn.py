@@ -11,28 +11,34 @@ from few_shot.methods._prototypes import (
     lengths,
     moved,
     unit,
+    values_of,
 )
+
+_LEAST_SQUARE = 1e-12  # Rounding can take a sum of squares below zero.
 
 
 @register_method("bdcspn", options=HeadOptions, title="BD-CSPN")
 class BDCSPN(PrototypeHead):
     def refine(self, state: State, features: Tensor) -> State:
-        return moved(state, prototypes=rectified(state, self.queries(features)))
+        queries = values_of(self.transform(features))
+        return moved(state, prototypes=rectified(state, queries, self.options.normalise))
 
 
-def _mean(x: np.ndarray) -> np.ndarray:
-    """[..., N, F] -> [..., 1, F], by a product, which is quicker than NumPy's sum."""
-    return np.full((1, x.shape[-2]), 1 / x.shape[-2], x.dtype) @ x
+def rectified(state: State, queries: np.ndarray, normalise: bool = False) -> np.ndarray:
+    """The new prototypes [..., K, F], from queries [..., Q, F], perhaps scaled to unit length.
 
-
-def rectified(state: State, queries: np.ndarray) -> np.ndarray:
-    """The new prototypes [..., K, F], from queries [..., Q, F]."""
+    The scaled and shifted queries are never formed, since a pass over them is most of the cost.
+    """
     support, shares, prototypes = (state[x].numpy() for x in ("support", "shares", "prototypes"))
-    shift = prototypes.mean(-2, keepdims=True) - _mean(queries)
-    x = np.concatenate([support, queries], -2)
-    x[..., support.shape[-2] :, :] += shift
-    cosines = unit(prototypes) @ x.swapaxes(-1, -2) / lengths(x).swapaxes(-1, -2)
-    asked = cosines[..., shares.shape[-1] :]
-    members = np.concatenate([shares > 0, asked == asked.max(-2, keepdims=True)], -1)
-    weights = np.exp(cosines) * members
-    return weights / weights.sum(-1, keepdims=True) @ x
+    sizes, directions = lengths(queries).swapaxes(-1, -2), unit(prototypes)
+    scales = 1 / sizes if normalise else np.ones_like(sizes)
+    shift = prototypes.mean(-2, keepdims=True) - scales / scales.shape[-1] @ queries
+    dots = np.concatenate([shift, directions], -2) @ queries.swapaxes(-1, -2) * scales
+    squares = (sizes * scales) ** 2 + 2 * dots[..., :1, :] + lengths(shift) ** 2
+    cosines = dots[..., 1:, :] + directions @ shift.swapaxes(-1, -2)
+    cosines /= np.sqrt(squares.clip(_LEAST_SQUARE))
+    asked = np.exp(cosines.clip(-1, 1)) * (cosines == cosines.max(-2, keepdims=True))
+    own = np.exp(directions @ unit(support).swapaxes(-1, -2)) * (shares > 0)
+    share = asked.sum(-1, keepdims=True)
+    total = own @ support + asked * scales @ queries + share * shift
+    return total / (own.sum(-1, keepdims=True) + share)

@@ -29,6 +29,12 @@ def to_tensor(array: Any, dtype: Any = None) -> Tensor:
     return tensor if dtype is None else tensor.astype(dtype)
 
 
+def handed_over(array: np.ndarray) -> Tensor:
+    """As `to_tensor`, of an array that nothing else will use, so that a CPU needs no copy."""
+    is_cpu = isinstance(paddle.framework._current_expected_place_(), paddle.CPUPlace)
+    return share(array) if is_cpu else to_tensor(array)
+
+
 def share(array: np.ndarray) -> Tensor:
     """The array's own memory, if it is contiguous."""
     # Not from_dlpack: Paddle frees such a tensor under one global lock while it runs Python, so
