@@ -15,7 +15,6 @@ from paddle import Tensor, nn
 
 from few_shot.backbones._weights import BatchNormWeights, Kernel
 from few_shot.core.backbone import Backbone, Outcome, checked_images, sample_of
-from few_shot.kernels import planes
 from few_shot.kernels.planes import Window
 from few_shot.ops import channels_last, conv_blocks, forward_only, stock
 from few_shot.ops.precision import Products
@@ -169,13 +168,13 @@ class KernelPass(Pass):
         )
 
     def max_pool(self, x: Any, window: Window) -> Any:
-        return planes.max_pool(x, window)
+        return forward_only.max_pool(x, window)
 
     def enter(self, maps: Tensor) -> Any:
-        return forward_only.to_planes(maps)
+        return forward_only.enter(maps)
 
     def leave(self, x: Any) -> Tensor:
-        return forward_only.from_planes(x)
+        return forward_only.leave(x)
 
 
 class Chain(nn.Sequential):

@@ -13,7 +13,6 @@ _WIDTH = 64
 @register_backbone("conv4-fine", title="Conv4 with a fine map", least_size=4, activations=128)
 class FineConv4(LayeredBackbone):
     least_size = 4
-    has_inference_kernels = False  # Its work suits Winograd, in the training kernels.
 
     def __init__(self, channels: int, size: int) -> None:
         units = [Unit(inputs, _WIDTH, 3, 1, slope=0) for inputs in (channels, *[_WIDTH] * 3)]

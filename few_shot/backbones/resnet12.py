@@ -34,7 +34,6 @@ def resnet12(channels: int, size: int, options: ResNet12Options) -> "ResNet12":
 
 class ResNet12(LayeredBackbone):
     least_size = 16
-    has_inference_kernels = False  # Nearly all its work suits Winograd, in the training kernels.
 
     def __init__(self, channels: int, size: int, widths: Sequence[int]) -> None:
         blocks = (Residual.plain(*pair, 3, slope=0.1) for pair in pairwise([channels, *widths]))

@@ -24,7 +24,6 @@ class _Stem(nn.Sequential):
 @register_backbone("resnet9", title="ResNet-9", least_size=16, activations=100)
 class ResNet9(LayeredBackbone):
     least_size, is_flat = 16, True
-    has_inference_kernels = False  # Nearly all its work suits Winograd, in the training kernels.
 
     def __init__(
         self, channels: int = 1, size: int = 32, widths: Sequence[int] = (32, 64, 192, 128)

@@ -6,11 +6,18 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from few_shot.kernels import buffers, planes, transformer
+from few_shot.kernels import buffers, channels, convolution, planes, transformer
 from few_shot.kernels.planes import Planes, Window
+from few_shot.kernels.simd import LANES
+from few_shot.kernels.winograd import TILE
 from few_shot.ops.choice import runs_on_kernels
 from few_shot.ops.stock import NORM_EPSILON, Moments
 from few_shot.ops.tensors import as_array, as_tensor
+
+# Each convolution leaves its maps in its own layout: planes, or [N,H,W,C] for Winograd.
+Maps = Planes | np.ndarray
+
+_LEAST_PIXELS, _MOST_PAIRS = 256, 320 * 320
 
 
 def applies(images: Tensor, weights: Iterable[Tensor]) -> bool:
@@ -19,34 +26,71 @@ def applies(images: Tensor, weights: Iterable[Tensor]) -> bool:
     return not paddle.is_grad_enabled() or all(each.stop_gradient for each in (images, *weights))
 
 
-def to_planes(maps: Tensor) -> Planes:
-    return Planes.of(as_array(maps))
+def enter(maps: Tensor) -> Maps:
+    return as_array(maps).transpose(0, 2, 3, 1)
 
 
-def from_planes(x: Planes) -> Tensor:
-    return as_tensor(x.maps())
+def leave(x: Maps) -> Tensor:
+    return as_tensor(_channels_first(x))
+
+
+def _channels_first(x: Maps) -> np.ndarray:
+    return x.maps() if isinstance(x, Planes) else x.transpose(0, 3, 1, 2)
+
+
+def _as_planes(x: Maps) -> Planes:
+    return x if isinstance(x, Planes) else Planes.of(_channels_first(x))
+
+
+def _channels_last(x: Maps) -> np.ndarray:
+    if isinstance(x, np.ndarray) and x.flags.c_contiguous:
+        return x
+    view = _channels_first(x).transpose(0, 2, 3, 1)
+    (out := buffers.empty(view.shape))[:] = view
+    return out
 
 
 def convolve_and_normalise(
-    x: Planes,
+    x: Maps,
     kernel: Tensor,
     window: Window,
     affine: Sequence[Tensor],
     moments: Moments,
     slope: float,
-    residual: Planes | None,
-) -> Planes:
+    residual: Maps | None,
+) -> Maps:
     """Convolution, BatchNorm by `moments` and its `affine` weights, `residual`, leaky ReLU."""
-    scale, shift, mean, variance = map(as_array, (*affine, *moments))
+    weight, scale, shift, mean, variance = map(as_array, (kernel, *affine, *moments))
     gain = scale / np.sqrt(variance + NORM_EPSILON)
-    return planes.convolve(x, as_array(kernel), window, gain, shift - mean * gain, slope, residual)
+    if _suits_winograd(_channels_first(x).shape, weight, window):
+        (y,) = convolution.convolve(_channels_last(x)[None], weight[None])
+        factors = [mean, gain, np.full_like(gain, residual is not None), shift]
+        return channels.blend(
+            y, y if residual is None else _channels_last(residual), factors, slope
+        )
+    added = None if residual is None else _as_planes(residual)
+    return planes.convolve(_as_planes(x), weight, window, gain, shift - mean * gain, slope, added)
+
+
+def _suits_winograd(shape: Sequence[int], weight: np.ndarray, window: Window) -> bool:
+    """It transforms the kernel in every call. That pays for a small kernel and many pixels."""
+    images, inputs, height, width = shape
+    fits = window == (3, 1, 1) and inputs % LANES == len(weight) % LANES == 0
+    is_large = min(height, width) >= TILE and images * height * width >= _LEAST_PIXELS
+    return fits and is_large and inputs * len(weight) <= _MOST_PAIRS
+
+
+def max_pool(x: Maps, window: Window) -> Maps:
+    if isinstance(x, Planes) or x.shape[3] % LANES:
+        return planes.max_pool(_as_planes(x), window)
+    return channels.Pooling(x := _channels_last(x), window).pick(x)
 
 
 def project_patches(images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
     """[N,C,H,W] -> [N,O,h,w], by a convolution whose stride is its size."""
     window, shift = Window(kernel.shape[-1], kernel.shape[-1], 0), as_array(bias)
-    x = planes.convolve(to_planes(images), as_array(kernel), window, np.ones_like(shift), shift)
-    return from_planes(x)
+    x = Planes.of(as_array(images))
+    return leave(planes.convolve(x, as_array(kernel), window, np.ones_like(shift), shift))
 
 
 def transform(

@@ -63,7 +63,8 @@ def test_the_kernels_agree_with_stock_paddle_at_any_size(backbone):
             tuple(encoder.feature_map(noise(1, *card.images.shape)).shape[1:]) == encoder.map_shape
         )
         assert encoder(noise(1, *card.images.shape)).shape[1] == encoder.num_features
-        for images in noise(1, 3, 42, 70), noise(5, 3, 56, 42):
+        # The more pixels, the more of a ResNet's layers take Winograd's layout.
+        for images in noise(1, 3, 42, 70), noise(5, 3, 56, 42), noise(17, 3, 70, 56):
             with ops.use_kernels("stock"):
                 expected = encoder(images).numpy()
             fast = encoder(images).numpy()
