@@ -72,6 +72,7 @@ class MAMLOptions(Options):
     inductive: bool = option(False, "normalise queries by the support set's statistics")
     learn_inner_lr: bool = option(False, "learn an inner rate for each tensor of weights")
     step_losses: bool = option(False, "train on the query loss after every inner step")
+    zero_head: bool = option(False, "start each task's head from zeros, and do not train it")
 
 
 @register_method("maml", options=MAMLOptions, title="MAML")
@@ -98,6 +99,8 @@ class MAML(Learner):
         if options.order == 2 and self._adapts_backbone:
             encoder.require_second_derivatives()
         self.logits = linear(encoder.num_features, options.k) if head is None else head
+        for weight in self.logits.parameters() if options.zero_head and head is None else ():
+            weight.set_value(paddle.zeros_like(weight))
         if options.learn_inner_lr:
             count = len(self._backbone_weights()) + len(self.logits.parameters())
             self.inner_rates = self.new_parameter(
@@ -219,6 +222,8 @@ class MAML(Learner):
         self.require_ways(ways)
         # With fewer classes than the head has, its spare outputs take no part.
         head = [p if ways == options.k else p[..., :ways] for p in self.logits.parameters()]
+        # Outside training the stored head counts, so that the flag cannot blank a trained one.
+        head = [0 * p for p in head] if options.zero_head and self.training else head
         weights = [*self._backbone_weights(), *head]
         labels = balanced(labels.astype(head[0].dtype))
         track, order = self.training, options.order if self.training else 1

@@ -126,6 +126,16 @@ def test_step_losses_average_the_loss_after_each_step_in_training_only(episode):
     assert learner.loss(episode)[0].item() == pytest.approx(losses[1])
 
 
+def test_a_zero_head_stays_zero_and_treats_the_classes_alike(episode):
+    learner = maml(zero_head=True, order=2, inner_train_steps=2)
+    loss, logits = learner.loss(episode)
+    loss.backward()
+    assert not any(x.numpy().any() or x.grad.numpy().any() for x in learner.logits.parameters())
+    assert learner.encoder.parameters()[0].grad.numpy().any()
+    turned = learner(episode._replace(support_labels=episode.support_labels.flip(2)))
+    np.testing.assert_allclose(turned.flip(2).numpy(), logits.numpy(), atol=1e-9)
+
+
 @pytest.mark.parametrize("inductive", [False, True])
 def test_only_transductive_training_sees_the_other_queries(episode, inductive):
     learner = maml(inductive=inductive)

@@ -71,6 +71,7 @@ def test_without_a_model_every_method_is_checked(parity, flags):
         "--method proto --distance cosine --temperature 0.08 --learn-scale --views 8",
         "--method matching --fce --temperature 0.08 --learn-scale",
         "--method maml --k 3 --order 2 --inner-train-steps 2 --learn-inner-lr --step-losses",
+        "--method maml --k 3 --order 2 --inner-train-steps 2 --zero-head",
         "--method maml --k 3 --order 2 --inductive",
     ],
 )
