@@ -1,6 +1,8 @@
 """`few-shot VERB`, the same as `python -m few_shot.VERB`."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -23,6 +25,12 @@ VERBS = {
 }
 
 
+def _exit_quickly() -> None:
+    """Taking Paddle's and Numba's objects apart would be a sixth of a short command's time."""
+    atexit.register(gc.freeze)
+    atexit.register(gc.collect)  # This runs first, so that a plug-in's open files are closed.
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         "few-shot",
@@ -33,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"few-shot-paddle {__version__}")
     parser.add_argument("verb", choices=VERBS, metavar="VERB", help="one of the above")
+    if argv is None:  # The process is ours.
+        _exit_quickly()
     words = list(sys.argv[1:] if argv is None else argv)
     with cli.flushed_output():
         verb = parser.parse_args(words[:1] or ["--help"]).verb
