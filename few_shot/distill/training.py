@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from few_shot.distill.views import Views
 from few_shot.embed.encoder import Encoder
 from few_shot.ops.losses import log_softmax
 from few_shot.ops.shortcut import first_order_only
-from few_shot.ops.tensors import to_tensor
+from few_shot.ops.tensors import handed_over, to_tensor
 from few_shot.storage import read_tensors, write_tensors
 from few_shot.train.loop import fit
 from few_shot.train.optimiser import load_optimiser_state, optimiser_state
@@ -70,23 +71,35 @@ class _Course(Callback):
         self._epoch, self._own = epoch, self.model.own_answers.numpy()
 
     def __iter__(self) -> Iterator[tuple[Tensor, Any]]:
-        random = np.random.default_rng(self._epoch)
-        for step in range((self._epoch - 1) * STEPS_AN_EPOCH, self._epoch * STEPS_AN_EPOCH):
+        first = (self._epoch - 1) * STEPS_AN_EPOCH
+        for step, (places, shares, images) in enumerate(self._batches(), first):
             done = (step + 0.5) / self._steps
             self.params["optimiser"].set_lr(
                 _RATE * min(done / _WARM_UP, math.cos(done * math.pi / 2) ** 2)
             )
-            places = random.choice(len(self._odds), BATCH, False, self._odds / self._odds.sum())
             targets = self._targets[places]
             if done > _OWN_FROM:
                 tempered = np.sqrt(targets + 1e-3) * self._own[places] ** _OWN_POWER + 1e-12
                 tempered /= tempered.sum(1, keepdims=True)
                 targets = np.where(self._is_sure[places, None], targets, tempered)
             targets = targets * (1 - _SMOOTHING) + _SMOOTHING / targets.shape[1]
+            wanted = (to_tensor(_mixed(x, shares)) for x in (targets, self._directions[places]))
+            yield handed_over(images), (*wanted, places, shares)
+
+    def _batches(self) -> Iterator[tuple[np.ndarray, ...]]:
+        """Each step's places, shares and images. The next are made while the student learns."""
+        random = np.random.default_rng(self._epoch)
+
+        def draw() -> tuple[np.ndarray, ...]:
+            places = random.choice(len(self._odds), BATCH, False, self._odds / self._odds.sum())
             shares = 0.5 + abs(random.beta(_MIXING, _MIXING, BATCH) - 0.5).astype(np.float32)
-            parts = self.views.of(places, random), targets, self._directions[places]
-            images, *wanted = (to_tensor(_mixed(each, shares)) for each in parts)
-            yield images, (*wanted, places, shares)
+            return places, shares, _mixed(self.views.of(places, random), shares)
+
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(draw)
+            for _ in range(STEPS_AN_EPOCH):
+                batch, coming = coming.result(), pool.submit(draw)
+                yield batch
 
     def step(self, pupil: _Pupil, optimiser: Any, _: None, images: Tensor, wanted: Any) -> tuple:
         targets, directions, places, shares = wanted
