@@ -11,6 +11,7 @@ from benchmarks.__main__ import BENCHMARKS, main
 from benchmarks.speed.workloads import STUDENT, WORKLOADS
 from few_shot import FewShotError
 from few_shot.checkpoints import load_model
+from few_shot.datasets import draw_glyph
 from tests.pages import PAGES, text_of
 
 SHORTEST = {
@@ -23,17 +24,21 @@ SHORTEST = {
     "published": "proto-omniglot --episodes 5",
     "speed families": "facebook/dinov2-small --rounds 1",
     "speed heads": "simpleshot --model proto-omniglot --episodes 5",
+    "speed verbs": "drawings {examples} --images 8",
     "speed serving": "proto-omniglot --requests 16 --rounds 1 --pause 0.1",
 }
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SHORTEST)
-def test_it_prints_a_table(name, omniglot_data, capsys):
+def test_it_prints_a_table(name, omniglot_data, capsys, tmp_path):
     pytest.importorskip("torch")
     if not Path(os.environ["FEW_SHOT_DATA"], "hand_signs.zip").exists():
         pytest.skip("set FEW_SHOT_DATA to a folder that holds the benchmarks' zips")
-    main([*name.split(), *SHORTEST[name].split()])
+    for character, hand in np.ndindex(2, 6):
+        (tmp_path / str(character)).mkdir(exist_ok=True)
+        draw_glyph(character, hand).save(tmp_path / f"{character}/{hand}.png")
+    main([*name.split(), *SHORTEST[name].format(examples=tmp_path).split()])
     assert re.search(r"^\|.* \d+\.\d.*\|$", capsys.readouterr().out, re.MULTILINE)
 
 

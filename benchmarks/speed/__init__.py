@@ -5,7 +5,7 @@ import importlib
 import platform
 from pathlib import Path
 
-PARTS = ("training", "inference", "families", "heads", "waiting", "serving")
+PARTS = ("training", "inference", "families", "heads", "waiting", "serving", "verbs")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,9 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -42,14 +44,29 @@ def form(images: list[bytes], label: str = "") -> tuple[bytes, str]:
     return b"".join(parts) + b"--edge--\r\n", "multipart/form-data; boundary=edge"
 
 
-def post(connection: HTTPConnection, route: str, body: bytes, kind: str) -> tuple[int, list]:
-    connection.request(
-        "POST", route, body, {"Content-Type": kind, "Authorization": f"Bearer {TOKEN}"}
-    )
+def ask(
+    connection: HTTPConnection, route: str, body: bytes | None = None, kind: str = ""
+) -> tuple[int, bytes]:
+    """The revision that answered, and its answer. With a `body`, the request is a POST."""
+    headers = {"Authorization": f"Bearer {TOKEN}"} | ({"Content-Type": kind} if body else {})
+    connection.request("POST" if body else "GET", route, body, headers)
     response = connection.getresponse()
     content = response.read()
     assert response.status == 200, content
-    return int(response.headers["Classifier-Revision"]), json.loads(content)
+    return int(response.headers.get("Classifier-Revision", 0)), content
+
+
+@contextmanager
+def served(classifier: Classifier) -> Iterator[tuple[psutil.Popen, int]]:
+    """A server of a copy of the classifier, and its port."""
+    with tempfile.TemporaryDirectory() as folder:
+        classifier.copy().save(file := Path(folder, "served.classifier"))
+        command = [sys.executable, "-m", "few_shot.serve", file, "--port", "0", "--token", TOKEN]
+        with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                yield server, int(re.search(r":(\d+) ", server.stdout.readline())[1])
+            finally:
+                server.terminate()
 
 
 class Load:
@@ -61,8 +78,8 @@ class Load:
         asked = [(first + place) % len(self.queries) for place in range(images)]
         request = form([self.queries[index] for index in asked])
         for _ in range(requests):
-            revision, rows = post(connection, "/predict", *request)
-            found = [row["probability"] for row in rows]
+            revision, rows = ask(connection, "/predict", *request)
+            found = [row["probability"] for row in json.loads(rows)]
             error = abs(self.expected[revision % 2][asked] - found).max()
             assert error < TOLERANCE, f"Revision {revision} is off by {error}."
         connection.close()
@@ -72,7 +89,7 @@ class Load:
         removal = "/classes/remove", json.dumps({"label": EXTRA}).encode(), "application/json"
         while not done.is_set():
             connection = HTTPConnection("127.0.0.1", self.port, timeout=300)
-            post(connection, *(removal if self.edits % 2 else addition))
+            ask(connection, *(removal if self.edits % 2 else addition))
             connection.close()
             self.edits += 1
             done.wait(pause)
@@ -109,32 +126,25 @@ def run(arguments: argparse.Namespace) -> None:
     requests = arguments.requests // arguments.clients * arguments.clients
     count = requests * arguments.images
 
-    with tempfile.TemporaryDirectory() as folder:
-        plain.save(file := Path(folder, "served.classifier"))
-        command = [sys.executable, "-m", "few_shot.serve", file, "--port", "0", "--token", TOKEN]
-        with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                port = int(re.search(r":(\d+) ", server.stdout.readline())[1])
-                load = Load(port, queries, expected)
-                load.run(2, 2, 1, arguments.pause)  # The first new name loads what reads names.
-                print("| Requests | Edits | predict, images/s | serve, images/s ", end="")
-                print("| Ratio | Ratio by CPU time | Server's memory, MB |\n" + "|---" * 7 + "|")
-                for turn in range(1, arguments.rounds + 1):
-                    start, own = time.perf_counter(), time.process_time()
-                    plain.predict(io.BytesIO(queries[x % len(queries)]) for x in range(count))
-                    middle, own = time.perf_counter(), time.process_time() - own
-                    used = sum(server.cpu_times()[:2])
-                    load.run(arguments.clients, requests, arguments.images, arguments.pause)
-                    direct, served = (
-                        count / (middle - start),
-                        count / (time.perf_counter() - middle),
-                    )
-                    used = sum(server.cpu_times()[:2]) - used
-                    print(
-                        f"| {turn * requests:,} | {load.edits} | {direct:.1f} | {served:.1f} "
-                        f"| {served / direct:.0%} | {own / used:.0%} "
-                        f"| {server.memory_info().rss / 1e6:.0f} |",
-                        flush=True,
-                    )
-            finally:
-                server.terminate()
+    with served(plain) as (server, port):
+        load = Load(port, queries, expected)
+        load.run(2, 2, 1, arguments.pause)  # The first new name loads what reads names.
+        print("| Requests | Edits | predict, images/s | serve, images/s ", end="")
+        print("| Ratio | Ratio by CPU time | Server's memory, MB |\n" + "|---" * 7 + "|")
+        for turn in range(1, arguments.rounds + 1):
+            start, own = time.perf_counter(), time.process_time()
+            plain.predict(io.BytesIO(queries[x % len(queries)]) for x in range(count))
+            middle, own = time.perf_counter(), time.process_time() - own
+            used = sum(server.cpu_times()[:2])
+            load.run(arguments.clients, requests, arguments.images, arguments.pause)
+            direct, answered = (
+                count / (middle - start),
+                count / (time.perf_counter() - middle),
+            )
+            used = sum(server.cpu_times()[:2]) - used
+            print(
+                f"| {turn * requests:,} | {load.edits} | {direct:.1f} | {answered:.1f} "
+                f"| {answered / direct:.0%} | {own / used:.0%} "
+                f"| {server.memory_info().rss / 1e6:.0f} |",
+                flush=True,
+            )
