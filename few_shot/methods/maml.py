@@ -99,6 +99,7 @@ class MAML(Learner):
         if options.order == 2 and self._adapts_backbone:
             encoder.require_second_derivatives()
         self.logits = linear(encoder.num_features, options.k) if head is None else head
+        # Also in the file, for a program that knows nothing of the option.
         for weight in self.logits.parameters() if options.zero_head and head is None else ():
             weight.set_value(paddle.zeros_like(weight))
         if options.learn_inner_lr:
@@ -149,7 +150,7 @@ class MAML(Learner):
 
     def traced_logits(self, support: Tensor, labels: Tensor, query: Tensor) -> Tensor:
         """What `adapt` and then `classify` give, in forward operations alone."""
-        weights = [*self._backbone_weights(), *self.logits.parameters()]
+        weights = [*self._backbone_weights(), *self._head()]
         task = self._inputs(support), labels, self._inputs(query)
         return adapted_logits(
             weights, self._rates(len(weights)), self.options.inner_val_steps, task
@@ -189,6 +190,9 @@ class MAML(Learner):
         order = to_tensor(np.arange(len(labels)).repeat(_repeats(labels)))
         return support.index_select(order), labels.index_select(order)
 
+    def _head(self) -> list[Tensor]:
+        return [0 * p if self.options.zero_head else p for p in self.logits.parameters()]
+
     def _backbone_weights(self) -> list[Tensor]:
         return [] if self.encoder.frozen else self.encoder.adaptable_weights()
 
@@ -221,9 +225,7 @@ class MAML(Learner):
         options, ways = self.options, labels.shape[-1]
         self.require_ways(ways)
         # With fewer classes than the head has, its spare outputs take no part.
-        head = [p if ways == options.k else p[..., :ways] for p in self.logits.parameters()]
-        # Outside training the stored head counts, so that the flag cannot blank a trained one.
-        head = [0 * p for p in head] if options.zero_head and self.training else head
+        head = [p if ways == options.k else p[..., :ways] for p in self._head()]
         weights = [*self._backbone_weights(), *head]
         labels = balanced(labels.astype(head[0].dtype))
         track, order = self.training, options.order if self.training else 1

@@ -134,6 +134,10 @@ def test_a_zero_head_stays_zero_and_treats_the_classes_alike(episode):
     assert learner.encoder.parameters()[0].grad.numpy().any()
     turned = learner(episode._replace(support_labels=episode.support_labels.flip(2)))
     np.testing.assert_allclose(turned.flip(2).numpy(), logits.numpy(), atol=1e-9)
+    learner.eval()
+    before = learner(episode).numpy()
+    learner.logits.bias.set_value(np.arange(learner.options.k, dtype=before.dtype))
+    np.testing.assert_array_equal(learner(episode).numpy(), before)
 
 
 @pytest.mark.parametrize("inductive", [False, True])

@@ -58,7 +58,7 @@ class MAMLTwin(Twin):
         self.network.train()  # MAML normalises by the batch outside training too.
         for support, labels, query, _ in zip(*tasks, strict=True):
             weights = {name: self.network.get_parameter(name) for name in self.adapted_names}
-            if training and options.zero_head:
+            if options.zero_head:
                 weights |= {name: 0 * weights[name] for name in ("logits.weight", "logits.bias")}
             if not training and any(isinstance(x, nn.BatchNorm2d) for x in self.network.modules()):
                 shots = labels.bincount()[labels]
