@@ -58,8 +58,8 @@ def compare_models(
     from the first row and its `difference_ci95`. A head is `"tim"`, or `"tim:alpha=5"`. There
     are such rows for each of `datasets` and of `shots`.
 
-    A folder of `train --seeds` is one model, with its number of `seeds` and the `deviation`
-    between them. Its intervals cover the seeds as well as the episodes.
+    A folder of `train --seeds` is one model, with its number of `seeds`, the `seed_accuracies` and
+    their `deviation`. Its intervals cover the seeds as well as the episodes.
     """
     if isinstance(models, str | os.PathLike | Model) or isinstance(heads, str) or not models:
         raise FewShotError('Give the models and the heads as lists: (["a", "b"], ["tim"]).')
@@ -169,6 +169,7 @@ def _row(
             "accuracy": ours.mean(),
             "ci95": interval_of(ours),
             "deviation": ours.mean(1).std(ddof=1),
+            "seed_accuracies": ours.mean(1).tolist(),
         }
         row |= {"inductive_accuracy": alone.mean(), "inductive_ci95": interval_of(alone)}
         row |= {"loss": np.mean([summary["loss"] for summary, _ in cell])}

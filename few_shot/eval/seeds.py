@@ -1,13 +1,16 @@
 """The runs of `train --seeds`, and intervals that count both their seeds and their episodes."""
 
+import json
 import math
 import os
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from few_shot.errors import FewShotError
 from few_shot.metrics import half_width_95, reach_95
+from few_shot.options import flag_name
 
 
 def seed_runs(source: object) -> list[Path]:
@@ -17,7 +20,25 @@ def seed_runs(source: object) -> list[Path]:
     runs = sorted(Path(source).glob("seed-*/"))
     if unfinished := [run for run in runs if not (run / "results.json").exists()]:
         raise FewShotError(f"{unfinished[0]} is not finished. Train again with --resume.")
+    for first, other in pairwise(runs):
+        ours, theirs = map(_settings_of, (first, other))
+        # The data's path may be written in another way, and `eval` compares its classes.
+        for name in sorted(ours.keys() & theirs.keys() - {"seed", "dataset"}):
+            if ours[name] != theirs[name]:
+                raise FewShotError(
+                    f"{first} and {other} are not seeds of one run: {flag_name(name)} is "
+                    f"{ours[name]} and {theirs[name]}. Train them alike, or give each as a MODEL."
+                )
     return runs
+
+
+def _settings_of(run: Path) -> dict[str, object]:
+    try:
+        return dict(json.loads((run / "results.json").read_bytes())["settings"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise FewShotError(
+            f"Cannot read the results of {run}. Train again with --resume."
+        ) from error
 
 
 def interval_of(values: np.ndarray) -> float:

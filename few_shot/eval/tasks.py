@@ -67,7 +67,8 @@ def both_parts(
     )
     if not (train and test):
         raise FewShotError(
-            f"all-classes needs a --dataset with a train and a test part, and {path} lacks one. "
+            f"all-classes needs a --dataset with the same classes in a train and a test part, and "
+            f"{path} has none such. "
             "Lay it out as DIR/train/CLASS/IMAGE and DIR/test/CLASS/IMAGE."
         )
     if strange := [name for name in test if name not in train]:

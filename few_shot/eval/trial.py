@@ -199,9 +199,8 @@ class UnevenTrial(Trial):
             "n_test" if is_varying else "part",
         )
         if spare := [name for name in fixed if name in settings]:
-            raise FewShotError(
-                f"--protocol {settings['protocol']} sets {flag_name(spare[0])}. Leave that out."
-            )
+            flags = flag_name(spare[0]) + " and --shots" * (spare[0] == "n_test")
+            raise FewShotError(f"--protocol {settings['protocol']} sets {flags}. Leave that out.")
         if is_varying:
             classes, options = _classes_and_protocol(
                 model.card, {"episodes": 600, "q_test": 1} | settings, data

@@ -33,13 +33,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--data", metavar="DIR", help="DATA_PATH (default: FEW_SHOT_DATA)")
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
-    parser.add_argument(
-        "--callback",
-        metavar="NAME",
-        action="append",
-        default=[],
-        help="one that a --plugin registers; may be repeated",
-    )
     parser.add_choice(METHODS, "what to train, proto by default")
     parser.add_choice(BACKBONES, "what turns images into features, conv4 by default")
     parser.add_options("training (the recipe gives the defaults)", TrainOptions)
@@ -53,7 +46,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _train(words: list[str], arguments: argparse.Namespace) -> int:
     from paddle.distributed import get_rank, get_world_size
 
-    from few_shot.callbacks.named import callback_named
     from few_shot.train.callbacks import StopSignals
     from few_shot.train.job import train
 
@@ -68,7 +60,7 @@ def _train(words: list[str], arguments: argparse.Namespace) -> int:
                 resume=arguments.resume,
                 seeds=arguments.seeds,
                 data=arguments.data,
-                callbacks=[signals, *map(callback_named, arguments.callback)],
+                callbacks=[signals],
                 **settings,
             )
     except KeyboardInterrupt:

@@ -50,6 +50,7 @@ class TrainOptions(Options):
     )
     tidy: bool = option(False, TIDY_HELP)
     init: str = option("", "a MODEL whose backbone the run starts from")
+    callback: str = option("", "callbacks that a --plugin registers, joined by commas")
 
     epochs: int = _count(40, "each ends with validation and a checkpoint")
     episodes_per_epoch: int = _count(100, "optimiser steps in an epoch", "--epoch-len")

@@ -4,10 +4,11 @@ import logging
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 from few_shot.callbacks import Callback, VisualDLLogger
+from few_shot.callbacks.named import callback_named
 from few_shot.checkpoints.model import new_model
 from few_shot.core.registry import METHODS
 from few_shot.core.runtime import on_gpu
@@ -87,6 +88,8 @@ class _Run:
                 f"This run has --shards {options.shards}, which {context.ranks.size} processes "
                 "cannot share equally. Launch a number of processes that divides it."
             )
+        named = map(callback_named, filter(None, options.callback.split(",")))
+        self._callbacks = [*context.callbacks, *named]
         # A run with a history has all of its weights, and fetches none.
         model = new_model(state.card, None if state.history else options.seed, options.dtype)
         if options.init or state.card.backbone.part.published:
@@ -123,7 +126,7 @@ class _Run:
             dataloader=self._episodes,
             prepare_batch=with_labels,
             metrics=[accuracy],
-            callbacks=[*measuring, *steering, *context.callbacks, restorer, *writers],
+            callbacks=[*measuring, *steering, *self._callbacks, restorer, *writers],
             verbose=context.verbose,
             fit_function=episode_step,
             fit_function_kwargs={"options": options, "ranks": context.ranks, "parts": parts},
@@ -149,7 +152,7 @@ class _Run:
             "val_accuracy": state.best["val_accuracy"],
             "epochs": len(state.history),
             "seconds": round(state.seconds, 1),
-            "settings": state.plan.values(),
+            "settings": state.plan.values() | asdict(state.card.options),
         }
         folder.write_results(results)
         if self._context.outputs.report:

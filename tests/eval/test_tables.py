@@ -41,13 +41,42 @@ def test_an_auxiliary_loss_goes_from_one_file_to_a_table_over_seeds(command, tmp
     assert [(x["name"], x["shots"], x["seeds"]) for x in rows] == [
         (str(name), shots, 3) for shots in (1, 5) for name in (plain, ours)
     ]
-    each = [evaluate_model(x, n_test=5, episodes=40)["accuracy"] for x in ours.glob("seed-*")]
+    each = [
+        evaluate_model(x, n_test=5, episodes=40)["accuracy"] for x in sorted(ours.glob("seed-*"))
+    ]
     assert (rows[3]["accuracy"], rows[3]["deviation"]) == pytest.approx(
         (np.mean(each), np.std(each, ddof=1))
     )
     table = command(*words, "--format", "latex")[1]
     assert "{lrrrrrl}" in table and len(re.findall(r"& 3 & .*\(sd .*\(sd ", table)) == 2
     assert "(one run)" in command("eval", plain / "seed-0", plain / "seed-1", "--episodes", 5)[1]
+
+    assert rows[3]["seed_accuracies"] == pytest.approx(each)
+    assert json.loads((ours / "seeds.json").read_text())["settings"]["train_classes"] == 1600
+
+    assert command("train", plugin, "--out", ours / "seed-1", "--resume", "--epochs", 2)[0] == 0
+    assert float(
+        [*csv.DictReader((ours / "seed-1/log.csv").read_text().splitlines())][1]["weight_size"]
+    )
+    assert "--epochs is 1 and 2" in command(*words)[2]
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [("loss", "must return a pair"), ("{'wide': logits}, logits", "part 'wide' of the loss")],
+)
+def test_a_loss_of_the_wrong_form_is_named(result, message, command, tmp_path):  # noqa: F811
+    (plugin := tmp_path / f"slip{len(result)}.py").write_text(
+        "from few_shot import register_method\n"
+        "from few_shot.methods.proto import ProtoNet, ProtoOptions\n"
+        f"@register_method('{plugin.stem}', options=ProtoOptions)\n"
+        "class Slip(ProtoNet):\n"
+        "    def loss(self, episode):\n"
+        "        loss, logits = super().loss(episode)\n"
+        f"        return {result}\n"
+    )
+    words = "train", "--plugin", plugin, "--method", plugin.stem, *QUICK.split()
+    assert message in command(*words, "--out", tmp_path / "run")[2]
 
 
 @pytest.mark.parametrize("counts", [(3, 3), (2, 5), (4, 1)])
