@@ -89,7 +89,7 @@ class EpisodeDrawer:
 
     def draw(self, rng: np.random.Generator, episodes: int) -> np.ndarray:
         """Image indices [episodes, k*(n+q)]: the support class by class, then the queries."""
-        return self.draw_images(rng, self._draw_classes(rng, episodes))
+        return self.draw_images(rng, self.draw_classes(rng, episodes))
 
     def draw_images(self, rng: np.random.Generator, classes: np.ndarray) -> np.ndarray:
         """As `draw`, for the given `classes` [episodes, k]."""
@@ -102,7 +102,7 @@ class EpisodeDrawer:
         self, rng: np.random.Generator, episodes: int, concentration: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `draw`, with the k*q queries shared out by a Dirichlet; and their ways [E, k*q]."""
-        n, classes = self.shape.n, self._draw_classes(rng, episodes)
+        n, classes = self.shape.n, self.draw_classes(rng, episodes)
         wanted = self._query_counts(rng, episodes, concentration)
         self.require_room_for(episodes * (n + wanted.max()) // (n + self.shape.q))
         images = self._distinct_images(rng, classes, n + wanted.max())
@@ -111,7 +111,7 @@ class EpisodeDrawer:
         support, query, ways = (part.reshape(episodes, -1) for part in parts)
         return np.hstack([support, query]), ways
 
-    def _draw_classes(self, rng: np.random.Generator, episodes: int) -> np.ndarray:
+    def draw_classes(self, rng: np.random.Generator, episodes: int) -> np.ndarray:
         self.require_room_for(episodes)
         group = rng.integers(len(self._group_sizes), size=episodes)
         within = _distinct(rng, self._group_sizes[group], self.shape.k)

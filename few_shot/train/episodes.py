@@ -13,6 +13,7 @@ from few_shot.core.learner import Learner
 from few_shot.core.runtime import on_gpu
 from few_shot.datasets.augment import distort, random_distortions
 from few_shot.datasets.class_set import ClassSet
+from few_shot.datasets.dots import MOST_DOTS, with_dots
 from few_shot.datasets.photo_augment import augmented_photos
 from few_shot.errors import FewShotError
 from few_shot.ops.tensors import to_tensor
@@ -22,7 +23,7 @@ from few_shot.train.device_images import DeviceImages
 from few_shot.train.flags import TrainOptions
 from few_shot.train.ranks import Ranks
 
-FOR_DRAWINGS = ("distortion", "mirrors", "alphabet_ways")
+FOR_DRAWINGS = ("distortion", "mirrors", "alphabet_ways", "dotted")
 
 _STEPS_A_COPY = 100
 
@@ -59,13 +60,18 @@ class TrainingEpisodes(Callback):
                 f"With {ways_each} classes from each alphabet, an episode has at most "
                 f"{self._alphabets.most_ways} ways. Lower --k-train, or raise --alphabet-ways."
             )
+        if (1 + MOST_DOTS) * options.dotted > options.k_train:
+            raise FewShotError(
+                f"Each of --dotted {options.dotted} takes {1 + MOST_DOTS} of an episode's "
+                f"{options.k_train} ways. Lower it, or raise --k-train."
+            )
         each = options.meta_batch_size // ranks.size
         self._own = slice(ranks.rank * each, (ranks.rank + 1) * each)
         self._names_classes = learner is not None and learner.needs_classes
-        fixed = learner is not None and learner.encoder.frozen and not options.distortion
+        fixed = learner is not None and learner.encoder.frozen and not options.changes_drawings
         self._features = Features.lasting(learner, classes) if learner and fixed else None
         self._augments = options.augment and classes.settings.style != "glyph" and not fixed
-        needs_host = fixed or self._augments or self._names_classes
+        needs_host = fixed or self._augments or self._names_classes or options.dotted
         stays = on_gpu() and not needs_host and classes.pixels.nbytes <= MAX_PIXEL_BYTES_ON_GPU
         self._on_device = DeviceImages(classes) if stays else None
 
@@ -86,10 +92,13 @@ class TrainingEpisodes(Callback):
 
     def _draw(self, episodes: int) -> np.ndarray:
         """Image indices [episodes, k*(n+q)]."""
-        if not self._alphabets:
-            return self._drawer.draw(self._rng, episodes)
-        classes = [self._alphabets.draw(self._rng, self._options.k_train) for _ in range(episodes)]
-        return self._drawer.draw_images(self._rng, np.stack(classes))
+        ways, dotted = self._options.k_train, self._options.dotted
+        if self._alphabets:
+            classes = np.stack([self._alphabets.draw(self._rng, ways) for _ in range(episodes)])
+        else:
+            classes = self._drawer.draw_classes(self._rng, episodes)
+        classes[:, ways - MOST_DOTS * dotted :] = classes[:, :dotted].repeat(MOST_DOTS, 1)
+        return self._drawer.draw_images(self._rng, classes)
 
     def _distortions(self, step: np.ndarray) -> np.ndarray:
         """[t, k*(n+q), 5, 5, 2], for this rank's t tasks among a `step`'s indices [T, k*(n+q)]."""
@@ -106,12 +115,25 @@ class TrainingEpisodes(Callback):
         """[t, k*(n+q), C, H, W], for this rank's t tasks."""
         own = step[self._own]
         if self._augments:
-            # A generator for each task, so that its photos do not depend on the number of ranks.
-            rngs = map(np.random.default_rng, self._rng.integers(2**63, size=len(step))[self._own])
-            tasks = zip(own, rngs, strict=True)
+            tasks = zip(own, self._generators(step), strict=True)
             return np.stack([self._augmented(*task) for task in tasks])
         images = self._classes.images(own)
+        if self._options.dotted:
+            for task, rng in zip(images, self._generators(step), strict=True):
+                self._add_dots(task, rng)
         return distort(images, self._distortions(step)) if self._options.distortion else images
+
+    def _generators(self, step: np.ndarray) -> Iterator[np.random.Generator]:
+        """One for each of this rank's tasks, so that none depends on the number of ranks."""
+        return map(np.random.default_rng, self._rng.integers(2**63, size=len(step))[self._own])
+
+    def _add_dots(self, images: np.ndarray, rng: np.random.Generator) -> None:
+        """To the last ways of one task's images [k*(n+q),C,H,W], which repeat its first ones."""
+        shape, dotted = self._drawer.shape, self._options.dotted
+        parts = np.split(np.arange(shape.size), [shape.k * shape.n])
+        by_way = np.hstack([part.reshape(shape.k, -1) for part in parts])
+        places = by_way[-MOST_DOTS * dotted :].reshape(dotted, MOST_DOTS, -1)
+        images[places] = with_dots(images[places], rng)
 
     def _augmented(self, indices: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A photo is turned last: mirrored after a quarter turn, it would be in another class."""

@@ -71,6 +71,9 @@ class TrainOptions(Options):
     alphabet_ways: int = option(
         0, "draw an episode's classes this many from each alphabet; 0 for any mix", minimum=0
     )
+    dotted: int = option(
+        0, "so many of an episode's drawn classes come with one, two and three dots too", minimum=0
+    )
 
     optimiser: str = option(
         "adam",
@@ -111,6 +114,10 @@ class TrainOptions(Options):
     def forms_of_a_class(self) -> int:
         """How many classes training makes of each."""
         return (2 if self.mirrors else 1) * (4 if self.rotations else 1)
+
+    @property
+    def changes_drawings(self) -> bool:
+        return bool(self.distortion or self.dotted)
 
     @property
     def train_shape(self) -> EpisodeShape:

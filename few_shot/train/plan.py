@@ -107,7 +107,7 @@ def _in_equal_shards(plan: Plan, given: Mapping[str, Any]) -> Plan:
 def require_room(plan: Plan, image_size: int) -> None:
     """Refuse a step that no machine could hold, before any image is read."""
     options, backbone = plan.training, plan.backbone
-    if backbone.freeze and not options.distortion:
+    if backbone.freeze and not options.changes_drawings:
         return  # It sees one image at a time.
     images = options.meta_batch_size // options.shards * options.train_shape.size
     values = images * backbone.activations(image_size)

@@ -40,6 +40,21 @@ def alphabets(sizes, settings=None):
     return ClassSet.from_names(pixels, [2] * len(names), names, settings)
 
 
+def test_dotted_ways_repeat_the_first_ones_with_more_and_more_ink():
+    settings = {"k_train": 9, "n_train": 1, "q_train": 1, "dotted": 2, "episodes_per_epoch": 20}
+    classes = alphabets([1] * 9, ImageSettings(size=48))
+    classes.pixels[..., 1:] = 255
+    episodes = TrainingEpisodes(classes, TrainOptions(**settings), Ranks())
+    episodes.on_epoch_begin(1, {})
+    images = np.concatenate([x.numpy() for each in episodes for x in (each.support, each.query)])
+    marks, ink = images[:, :, 0, 0, 0], (1 - images[..., 1:]).sum((2, 3, 4)).mean(0)
+    np.testing.assert_array_equal(marks[:, 3:], marks[:, :2].repeat(3, 1))
+    assert not ink[:3].any()
+    np.testing.assert_allclose(ink[3:] / ink[3], [1, 2, 3] * 2, rtol=0.3)
+    with pytest.raises(FewShotError, match="raise --k-train"):
+        TrainingEpisodes(classes, TrainOptions(**settings | {"dotted": 3}), Ranks())
+
+
 def supports(classes, epoch=1, **settings):
     """An epoch's examples [steps,K,C,H,W]."""
     options = TrainOptions(**{"k_train": 4, "q_train": 1, "episodes_per_epoch": 8, **settings})
