@@ -16,14 +16,15 @@ from few_shot.predict import Classifier
 from tests.pages import ROOT, text_of
 
 PAGE = text_of("docs/results.md")
-ONE_CELL = ["maml-omniglot-20way", "maml-omniglot-5shot"]
+ONE_CELL = {"maml-omniglot-20way": 1, "maml-omniglot-20way-v2": 1, "maml-omniglot-5shot": 5}
 CIFAR = ["cifar-fs-best", "proto-cifar-fs"]
 NAMES = sorted(published_models())
-MODELS = [name for name in NAMES if name not in ONE_CELL + CIFAR]
+MINI = [name for name in NAMES if name.endswith("mini-imagenet")]
+MODELS = [name for name in NAMES if name not in [*ONE_CELL, *CIFAR, *MINI]]
 DRAWINGS = ROOT / "examples/drawings"
 
 each_model = pytest.mark.parametrize("name", NAMES)
-each_omniglot_model = pytest.mark.parametrize("name", MODELS + ONE_CELL)
+each_omniglot_model = pytest.mark.parametrize("name", [*MODELS, *ONE_CELL])
 
 
 def score_rows(text):
@@ -46,7 +47,10 @@ def test_an_unknown_name_lists_the_known_ones():
 
 @each_model
 def test_the_page_gives_the_command_and_the_scores(name):
-    assert f"`{load_model(name).card.command}`" in text_of("pretrained/README.md")
+    command, page = load_model(name).card.command, text_of("pretrained/README.md")
+    stages = text_of("pretrained/train.sh").partition(f"\n{name})\n")
+    assert f"`{command}`" in page or (stages[1] and f" {command}\n" in "".join(stages))
+    assert f"| `{name}` |" in page
     assert re.search(rf"^\|.*[` ]{name}[` ].* \d\d\.\d", PAGE, re.M)
 
 
@@ -56,7 +60,7 @@ def test_the_readme_repeats_the_same_scores():
     assert all(cells == published[row][: len(cells)] for row, cells in repeated.items())
 
 
-@pytest.mark.parametrize(("name", "shots"), [*zip(ONE_CELL, (1, 5), strict=True)])
+@pytest.mark.parametrize(("name", "shots"), ONE_CELL.items())
 def test_it_scores_well_on_the_tasks_that_it_is_for(name, shots):
     assert evaluate_model(name, dataset="glyphs", n_test=shots, episodes=8)["accuracy"] > 0.9
 
@@ -72,6 +76,20 @@ def test_it_labels_the_shipped_drawings(name):
 def test_it_was_trained_on_no_held_out_class_of_cifar_fs(name):
     seen = {origin.removeprefix("cifar-100/") for origin in load_model(name).card.trained_on}
     assert len(seen) == 64 and not seen & set(" ".join(HELD_OUT["cifar-fs"].values()).split())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MINI)
+def test_it_was_trained_on_mini_imagenets_training_classes_and_scores_as_published(name):
+    card = load_model(name).card
+    try:
+        splits = load_splits("miniImageNet", settings=card.images)
+    except FewShotError as error:
+        pytest.skip(str(error))
+    assert set(card.trained_on) == set(splits.part("train").origins)
+    published = float(re.search(rf"^\| `{name}`[^|]*\| ([\d.]+) ±", PAGE, re.M)[1]) / 100
+    sample = evaluate_model(name, q_test=15, episodes=100)
+    assert abs(sample["accuracy"] - published) < 1.5 * sample["ci95"]
 
 
 @each_omniglot_model

@@ -1,0 +1,30 @@
+#!/bin/sh
+# Train a published model again, as runs/NAME.safetensors. Run it again to go on after a stop.
+set -eu
+
+stage() {
+    out=$1
+    shift
+    "$@" --out "runs/$out" --resume
+}
+
+proto_mini() {
+    stage proto-mini-1 few-shot train --dataset miniImageNet --recipe tuned --optimiser muon --lr 0.005 --weight-decay 0.1 --k-train 16 --n-train 5 --q-train 1 --k-val 5 --q-val 15 --val-episodes 1000 --test-episodes 10 --epochs 12 --episodes-per-epoch 1000
+    stage proto-mini-2 few-shot train --dataset miniImageNet --recipe tuned --init runs/proto-mini-1 --optimiser muon --lr 0.003 --weight-decay 0.1 --k-train 20 --n-train 5 --q-train 1 --k-val 5 --q-val 15 --val-episodes 1000 --test-episodes 10 --epochs 36 --episodes-per-epoch 1000 --blend 1 --mirror True
+}
+
+case ${1-} in
+proto-mini-imagenet)
+    proto_mini
+    few-shot convert runs/proto-mini-2 "runs/$1.safetensors"
+    ;;
+maml-omniglot-20way-v2)
+    stage maml-20way-1 few-shot train --method maml --recipe tuned --init proto-omniglot --meta-batch-size 4 --alphabet-ways 5 --epochs 60 --val-episodes 300 --test-episodes 20 --inner-val-steps 3 --k 20
+    stage maml-20way-2 few-shot train --method maml --recipe tuned --init runs/maml-20way-1 --meta-batch-size 4 --alphabet-ways 5 --lr 0.0015 --epochs 75 --val-episodes 300 --test-episodes 20 --inner-val-steps 3 --k 20
+    few-shot convert runs/maml-20way-2 "runs/$1.safetensors" --inner-val-steps 5
+    ;;
+*)
+    echo "Give one of these names:" $(sed -n 's/^\([a-z0-9-]*\))$/\1/p' "$0") >&2
+    exit 2
+    ;;
+esac
