@@ -46,6 +46,8 @@ if __name__ == "__main__":
         parser.add_argument(name, type=lambda text: Path(text).resolve())
     parser.add_argument("--workers", type=int, default=2)
     given = parser.parse_args()
+    if given.out.exists():
+        parser.error(f"{given.out} exists already. Name a new folder for the answers.")
 
     paths = [str(path) for path in list_images(given.images)]
     answers = ray.data.from_items(paths, override_num_blocks=len(paths) // BATCH + 1).map_batches(

@@ -144,6 +144,7 @@ def run(given: argparse.Namespace) -> None:
             turns = itertools.zip_longest(*(files[2:] for files in classes[: count // 4]))
             chosen = [x for turn in turns for x in turn if x][:count]
             job = Job(given.model, chosen, file, Path(temporary, str(place)))
+            print(f"Timing {len(chosen)} images…", file=sys.stderr)
             times = _times(job, exports=place == 1)  # It takes no images, so once is enough.
             columns += [(f"{way}, {len(chosen)}", x) for way, x in times.items() if place]
     print_header(f"`{given.model}`", *(title for title, _ in columns))

@@ -196,7 +196,8 @@ def with_described(classifier: "Classifier", arguments: argparse.Namespace) -> "
 def name_strays(classifier: "Classifier") -> None:
     if strays := [each.name for each in strays_of(classifier.gallery_)]:
         logging.getLogger(__name__).info(
-            "Unlike all the other examples, and perhaps misfiled: %s.", some_of(strays, 10)
+            "Unlike all the other examples: %s. If one is in the right class, add more like it.",
+            some_of(strays, 10),
         )
 
 
