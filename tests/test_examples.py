@@ -54,6 +54,9 @@ def test_ray_gives_the_labels_of_predict(tmp_path, monkeypatch):
     files = sorted(pile.iterdir())
     (pile / "zero.png").write_bytes(b"damaged")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    # Without this file in its home, Ray asks the clouds' metadata addresses where it is running.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("max_workers: 2")
+    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(sys, "argv", ["", *(str(tmp_path / x) for x in ("a", "pile", "out"))])
     with ray.init("local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1"):
         runpy.run_path(str(EXAMPLES / "label_with_ray.py"), run_name="__main__")
