@@ -59,7 +59,8 @@ class MAMLTwin(Twin):
         for support, labels, query, _ in zip(*tasks, strict=True):
             weights = {name: self.network.get_parameter(name) for name in self.adapted_names}
             if options.zero_head:
-                weights |= {name: 0 * weights[name] for name in ("logits.weight", "logits.bias")}
+                with torch.enable_grad():
+                    weights |= {x: 0 * weights[x] for x in ("logits.weight", "logits.bias")}
             if not training and any(isinstance(x, nn.BatchNorm2d) for x in self.network.modules()):
                 shots = labels.bincount()[labels]
                 repeats = (shots.max() / shots).round().long()
