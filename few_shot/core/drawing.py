@@ -36,6 +36,12 @@ class EpisodeShape:
         return f"{self.k}-way {self.n}-shot"
 
 
+def places_by_way(ways: int, shots: int, each: int) -> np.ndarray:
+    """[ways, each]: where a way's examples, and then its queries, lie in an episode."""
+    parts = np.split(np.arange(ways * each), [ways * shots])
+    return np.hstack([part.reshape(ways, -1) for part in parts])
+
+
 class EpisodeDrawer:
     """Draws episodes from images that are stored class by class, `counts[c]` of class c.
 

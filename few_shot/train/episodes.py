@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 
 from few_shot.callbacks.base import Callback, Logs
-from few_shot.core.drawing import EpisodeDrawer
+from few_shot.core.drawing import EpisodeDrawer, places_by_way
 from few_shot.core.episode import Episode
 from few_shot.core.features import Features
 from few_shot.core.learner import Learner
@@ -130,8 +130,7 @@ class TrainingEpisodes(Callback):
     def _add_dots(self, images: np.ndarray, rng: np.random.Generator) -> None:
         """To the last ways of one task's images [k*(n+q),C,H,W], which repeat its first ones."""
         shape, dotted = self._drawer.shape, self._options.dotted
-        parts = np.split(np.arange(shape.size), [shape.k * shape.n])
-        by_way = np.hstack([part.reshape(shape.k, -1) for part in parts])
+        by_way = places_by_way(shape.k, shape.n, shape.n + shape.q)
         places = by_way[-MOST_DOTS * dotted :].reshape(dotted, MOST_DOTS, -1)
         images[places] = with_dots(images[places], rng)
 

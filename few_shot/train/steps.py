@@ -11,6 +11,7 @@ from paddle import Tensor
 from paddle.optimizer import Optimizer
 
 from few_shot.callbacks.base import Callback, Logs
+from few_shot.core.drawing import places_by_way
 from few_shot.core.episode import Episode
 from few_shot.core.learner import Learner, MetricLearner, total_of
 from few_shot.core.weights import stored_tensors
@@ -112,8 +113,7 @@ def loss_in_turns(learner: MetricLearner, episode: Episode) -> tuple[Tensor, Ten
 @functools.lru_cache(maxsize=1)
 def _orders_in_turns(ways: int, shots: int, turns: int, device: str) -> list[Tensor]:
     """Where every turn's examples, and its queries, lie in an episode. Kept on the `device`."""
-    parts = np.split(np.arange(ways * turns), [ways * shots])
-    by_class = np.hstack([part.reshape(ways, -1) for part in parts])
+    by_class = places_by_way(ways, shots, turns)
     rolled = np.stack([np.roll(by_class, -turn, axis=1) for turn in range(turns)])
     return [to_tensor(part.ravel()) for part in np.split(rolled, [shots], axis=-1)]
 
