@@ -97,9 +97,10 @@ class _Course(Callback):
 
         with ThreadPoolExecutor(1) as pool:
             coming = pool.submit(draw)
-            for _ in range(STEPS_AN_EPOCH):
+            for _ in range(STEPS_AN_EPOCH - 1):
                 batch, coming = coming.result(), pool.submit(draw)
                 yield batch
+            yield coming.result()
 
     def step(self, pupil: _Pupil, optimiser: Any, _: None, images: Tensor, wanted: Any) -> tuple:
         targets, directions, places, shares = wanted
