@@ -17,7 +17,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPMessage
 from pathlib import Path
 
 import numpy as np
@@ -46,14 +46,14 @@ def form(images: list[bytes], label: str = "") -> tuple[bytes, str]:
 
 def ask(
     connection: HTTPConnection, route: str, body: bytes | None = None, kind: str = ""
-) -> tuple[int, bytes]:
-    """The revision that answered, and its answer. With a `body`, the request is a POST."""
+) -> tuple[HTTPMessage, bytes]:
+    """The answer's headers and content. With a `body`, the request is a POST."""
     headers = {"Authorization": f"Bearer {TOKEN}"} | ({"Content-Type": kind} if body else {})
     connection.request("POST" if body else "GET", route, body, headers)
     response = connection.getresponse()
     content = response.read()
     assert response.status == 200, content
-    return int(response.headers.get("Classifier-Revision", 0)), content
+    return response.headers, content
 
 
 @contextmanager
@@ -78,7 +78,8 @@ class Load:
         asked = [(first + place) % len(self.queries) for place in range(images)]
         request = form([self.queries[index] for index in asked])
         for _ in range(requests):
-            revision, rows = ask(connection, "/predict", *request)
+            headers, rows = ask(connection, "/predict", *request)
+            revision = int(headers["Classifier-Revision"])
             found = [row["probability"] for row in json.loads(rows)]
             error = abs(self.expected[revision % 2][asked] - found).max()
             assert error < TOLERANCE, f"Revision {revision} is off by {error}."

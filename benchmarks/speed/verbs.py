@@ -37,7 +37,7 @@ class Job:
     def __init__(self, model: str, originals: list[Path], classifier: Path, folder: Path) -> None:
         self.model, self.file, self.folder = model, classifier, folder / "images"
         self.files = [self.folder / x.parent.name / x.name for x in originals]
-        self.labels, self.out = [x.parent.name for x in originals], folder / "out"
+        self.out = folder / "out"
         self.classifier, self._originals = Classifier.load(classifier), originals
 
     def renew(self) -> None:
