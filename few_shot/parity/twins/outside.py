@@ -10,8 +10,8 @@ from few_shot.checkpoints.card import Card
 from few_shot.core.registry import Part
 from few_shot.errors import FewShotError
 from few_shot.options import Options
-from few_shot.parity.networks import Averaged
 from few_shot.parity.twins.base import FeatureTwin, Twin
+from few_shot.parity.twins.convolutional import Averaged
 
 
 def backbone_twin(card: Card) -> tuple[nn.Module, int]:
