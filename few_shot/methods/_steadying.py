@@ -1,13 +1,17 @@
 """Features that change less when a photo's subject moves or faces the other way."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import paddle
 from paddle import Tensor, nn
 
 from few_shot.core.learner import DistanceLearner, DistanceOptions, Learner
 from few_shot.errors import FewShotError
 from few_shot.options import option
+
+_FEW_VALUES = 1 << 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +22,13 @@ class SteadyOptions(DistanceOptions):
         "add so many times the mean of a flattened map, such as Conv4's, to each of its places",
         minimum=0,
     )
+
+
+def embed_views(embed: Callable[[Tensor], Tensor], views: list[Tensor]) -> list[Tensor]:
+    """Each [N,C,H,W] -> [N,F]. Small batches share a pass, whose fixed cost is most of it."""
+    if paddle.in_dynamic_mode() and 0 < views[0].size <= _FEW_VALUES:
+        return embed(paddle.concat(views)).split(len(views))
+    return [*map(embed, views)]
 
 
 class SteadyLearner(DistanceLearner):
@@ -36,9 +47,11 @@ class SteadyLearner(DistanceLearner):
         return is_own and not (self.options.mirror or self.options.blend)
 
     def embed(self, images: Tensor) -> Tensor:
-        found = self.encoder(images)
         if self.options.mirror and not self.training:
-            found = (found + self.encoder(images.flip(3))) * 0.5
+            straight, mirrored = embed_views(self.encoder, [images, images.flip(3)])
+            found = (straight + mirrored) * 0.5
+        else:
+            found = self.encoder(images)
         if not self.options.blend:
             return found
         maps = found.reshape([0, self.encoder.map_shape[0], -1])

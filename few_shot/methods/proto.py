@@ -11,12 +11,11 @@ from few_shot.core import shots
 from few_shot.core.learner import State, class_means
 from few_shot.core.recipes import MANY_WAYS, TUNED_COSINE
 from few_shot.core.registry import register_method
-from few_shot.methods._steadying import SteadyLearner, SteadyOptions
+from few_shot.methods._steadying import SteadyLearner, SteadyOptions, embed_views
 from few_shot.ops.tensors import to_tensor
 from few_shot.options import option
 
 _FAINTEST = 1e-30
-_FEW_VALUES = 1 << 15  # The views of so small a batch share a pass, whose fixed cost is most of it.
 
 
 @dataclass(frozen=True)
@@ -51,12 +50,8 @@ class ProtoNet(SteadyLearner):
             views.append(views[-1].transpose([0, 1, 3, 2]).flip(2))
         if self.options.views == 8:
             views += [view.flip(3) for view in views]
-        if paddle.in_dynamic_mode() and 0 < images.size <= _FEW_VALUES:
-            found = super().embed(paddle.concat(views)).split(len(views))
-        else:
-            found = [*map(super().embed, views)]
         # Scaled so that a squared distance is the mean of the views' squared distances.
-        return paddle.concat(found, axis=1) * len(views) ** -0.5
+        return paddle.concat(embed_views(super().embed, views), axis=1) * len(views) ** -0.5
 
     def summarise(self, features: Tensor, labels: Tensor) -> State:
         labels = labels.astype(features.dtype)
