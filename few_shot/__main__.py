@@ -1,8 +1,6 @@
 """`few-shot VERB`, the same as `python -m few_shot.VERB`."""
 
 import argparse
-import atexit
-import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -25,12 +23,6 @@ VERBS = {
 }
 
 
-def _exit_quickly() -> None:
-    """Taking Paddle's and Numba's objects apart would be a sixth of a short command's time."""
-    atexit.register(gc.freeze)
-    atexit.register(gc.collect)  # This runs first, so that a plug-in's open files are closed.
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         "few-shot",
@@ -41,9 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"few-shot-paddle {__version__}")
     parser.add_argument("verb", choices=VERBS, metavar="VERB", help="one of the above")
-    if argv is None:  # The process is ours.
-        _exit_quickly()
-    words = list(sys.argv[1:] if argv is None else argv)
+    words = cli.own_command_line() if argv is None else list(argv)
     with cli.flushed_output():
         verb = parser.parse_args(words[:1] or ["--help"]).verb
     return importlib.import_module(f"few_shot.{verb}.__main__").main(words[1:])

@@ -1,7 +1,9 @@
 """What the commands share: flags made from options, plugins, and errors without tracebacks."""
 
 import argparse
+import atexit
 import dataclasses
+import gc
 import logging
 import os
 import re
@@ -30,7 +32,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(
             f"few-shot {verb}", None, description, allow_abbrev=False, conflict_handler="resolve"
         )
-        self.words = list(sys.argv[1:] if argv is None else argv)
+        self.words = own_command_line() if argv is None else list(argv)
         self._choices: list[Registry] = []
         self.add_argument(
             "--plugin",
@@ -108,6 +110,16 @@ class Parser(argparse.ArgumentParser):
         spaced = [value for word, value in pairwise(words) if word == flag]
         joined = [word.partition("=")[2] for word in words if word.startswith(flag + "=")]
         return [value for value in spaced + joined if not value.startswith("-")]
+
+
+def own_command_line() -> list[str]:
+    """The words of a process that is ours, and may therefore end without tidying its memory.
+
+    Taking Paddle's and Numba's objects apart would be a sixth of a short command's time.
+    """
+    atexit.register(gc.freeze)
+    atexit.register(gc.collect)  # This runs first, so that a plug-in's open files are closed.
+    return sys.argv[1:]
 
 
 def load_plugin(plugin: str) -> None:
