@@ -9,7 +9,7 @@ import paddle
 
 from few_shot.checkpoints import Card, Model, load_model, new_model, save_model
 from few_shot.core.episode import Episode
-from few_shot.core.learner import Learner, total_of
+from few_shot.core.learner import Learner, checked_loss, total_of
 from few_shot.core.registry import METHODS
 from few_shot.datasets import ImageSettings, draw_glyph, prepare_image
 from few_shot.utils import evaluating, set_training
@@ -136,7 +136,7 @@ def _check_training(learner: Learner, episode: Episode) -> None:
         episode = episode._replace(classes=paddle.to_tensor([[4, 0, 3]]))
     weights = {name: x for name, x in learner.named_parameters() if not x.stop_gradient}
     generator = paddle.get_rng_state()
-    parts, logits = learner.loss(episode)
+    parts, logits = checked_loss(learner.loss(episode), type(learner).__name__)
     before = total_of(parts)
     _require(logits.shape == [1, 4, 3], f"`loss` must give logits [T,Q,K], not {logits.shape}.")
     if before.stop_gradient and not learner.skip_training():

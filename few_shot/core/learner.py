@@ -263,6 +263,17 @@ class MetricLearner(Learner):
         return features.reshape([*items.shape[:2], *features.shape[1:]])
 
 
+def checked_loss(found: Any, method: str) -> tuple[Loss, Tensor]:
+    """What a learner's `loss` gave."""
+    if not (isinstance(found, tuple | list) and len(found) == 2):
+        raise FewShotError(f"The `loss` of {method} must return a pair: the loss, and the logits.")
+    for name, part in (found[0] if isinstance(found[0], Mapping) else {"": found[0]}).items():
+        if not (isinstance(part, Tensor) and part.size == 1):
+            what = f"The part {name!r} of the loss" if name else "The loss"
+            raise FewShotError(f"{what} of {method} must be a tensor of one number. Take its mean.")
+    return found[0], found[1]
+
+
 def total_of(loss: Loss) -> Tensor:
     return sum(loss.values()) if isinstance(loss, Mapping) else loss
 

@@ -13,7 +13,7 @@ from paddle.optimizer import Optimizer
 from few_shot.callbacks.base import Callback, Logs
 from few_shot.core.drawing import places_by_way
 from few_shot.core.episode import Episode
-from few_shot.core.learner import Learner, MetricLearner, total_of
+from few_shot.core.learner import Learner, MetricLearner, checked_loss, total_of
 from few_shot.core.weights import stored_tensors
 from few_shot.errors import FewShotError
 from few_shot.metrics import categorical_accuracy
@@ -58,7 +58,7 @@ def episode_step(
 
     def loss_of(episode: Episode) -> tuple[Tensor, Tensor]:
         found = loss_in_turns(learner, episode) if options.take_turns else learner.loss(episode)
-        loss, logits = _checked(found, options.method)
+        loss, logits = checked_loss(found, options.method)
         if parts and isinstance(loss, Mapping):
             parts.add(loss)
         return total_of(loss), logits
@@ -79,17 +79,6 @@ def episode_step(
     optimiser.clear_grad(set_to_zero=False)
     # Detached, so that this step's activations are free before the next step makes its own.
     return loss.detach(), logits.detach()
-
-
-def _checked(found: Any, method: str) -> tuple[Any, Tensor]:
-    """What a learner's `loss` gave."""
-    if not (isinstance(found, tuple | list) and len(found) == 2):
-        raise FewShotError(f"The `loss` of {method} must return a pair: the loss, and the logits.")
-    for name, part in (found[0] if isinstance(found[0], Mapping) else {"": found[0]}).items():
-        if not (isinstance(part, Tensor) and part.size == 1):
-            what = f"The part {name!r} of the loss" if name else "The loss"
-            raise FewShotError(f"{what} of {method} must be a tensor of one number. Take its mean.")
-    return found[0], found[1]
 
 
 def loss_in_turns(learner: MetricLearner, episode: Episode) -> tuple[Tensor, Tensor]:

@@ -317,6 +317,16 @@ def test_a_refine_that_returns_nothing_is_named():
         check_contract(register_method("forgetful")(Forgetful), NARROW)
 
 
+def test_the_contract_names_a_loss_that_is_not_one_number():
+    class Wide(Nearest):
+        def loss(self, episode):
+            logits = self(episode)
+            return {"wide": logits}, logits
+
+    with pytest.raises(FewShotError, match="part 'wide' of the loss of Wide"):
+        check_contract(register_method("wide")(Wide), NARROW)
+
+
 def test_a_plug_ins_own_loss_is_never_passed_over(tmp_path):
     calls = []
 
