@@ -137,11 +137,11 @@ def _convolved(
 def _moments(sums: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the variance [C] of y, from its parts' `sums` [P,3,C]."""
     centres, offsets, squares = sums.astype(np.float64).swapaxes(0, 1)
-    edges, area = np.arange(len(sums) + 1) * len(y) // len(sums), y.shape[1] * y.shape[2]
-    counts = (edges[1:] - edges[:-1])[:, None] * area
-    mean = (centres * counts + offsets).sum(0) / (len(y) * area)
+    begins, ends = loops.pixels_of.py_func(np.arange(len(sums))[:, None], len(sums), y)
+    counts = ends - begins
+    mean = (centres * counts + offsets).sum(0) / ends[-1]
     gaps = centres - mean
-    variance = (squares + gaps * (2 * offsets + gaps * counts)).sum(0) / (len(y) * area)
+    variance = (squares + gaps * (2 * offsets + gaps * counts)).sum(0) / ends[-1]
     return mean.astype("f"), np.maximum(variance, 0).astype("f")
 
 

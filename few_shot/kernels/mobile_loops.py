@@ -97,7 +97,7 @@ def sums(
 
 
 @inline
-def _pixels_of(part: int, parts: int, y: np.ndarray) -> Span:
+def pixels_of(part: int, parts: int, y: np.ndarray) -> Span:
     area = y.shape[1] * y.shape[2]
     return len(y) * part // parts * area, len(y) * (part + 1) // parts * area
 
@@ -119,7 +119,7 @@ def forward(
     inputs, outputs, columns = x.shape[3], y.shape[3], y.shape[2]
     step = max(ROWS // columns, 1) * columns
     for part in range(start, stop):
-        begin, end = _pixels_of(part, len(moments), y)
+        begin, end = pixels_of(part, len(moments), y)
         for first in range(begin, end, step):
             last = min(first + step, end)
             if window.size == 1:
@@ -171,7 +171,7 @@ def backward(
     inputs, outputs, area = x.shape[3], y.shape[3], y.shape[1] * y.shape[2]
     step = ROWS if window.size == 1 else area
     for part in range(start, stop):
-        (begin, end), own = _pixels_of(part, len(parts), y), part * taps.size
+        (begin, end), own = pixels_of(part, len(parts), y), part * taps.size
         for first in range(begin, end, step):
             count, corner = min(step, end - first), first * outputs
             for pixel in range(0, count * outputs, outputs):
