@@ -138,13 +138,18 @@ def _require_trainable(card: Card) -> None:
         )
 
 
+def _backbone_words(card: Card) -> str:
+    values = {"backbone": card.backbone.backbone} | card.backbone.own
+    flags = " ".join(f"{flag_name(name)} {value}" for name, value in values.items())
+    return f"`{flags}` for {card.images.channels}-channel images"
+
+
 def require_same_backbone(model: str, theirs: Card, ours: Card) -> None:
     alike = replace(theirs.backbone, freeze=ours.backbone.freeze)
     if (alike, theirs.images.channels) != (ours.backbone, ours.images.channels):
         raise FewShotError(
-            f"--init {model} has {theirs.backbone} for {theirs.images.channels}-channel images, "
-            f"and this run has {ours.backbone} for {ours.images.channels}. "
-            "Give the same --backbone and --width, or start from another model."
+            f"--init {model} has {_backbone_words(theirs)}, and this run has "
+            f"{_backbone_words(ours)}. Give the same flags, or start from another model."
         )
     if theirs.images.tidy and not ours.images.tidy:
         _log.warning("%s was trained on tidied images. Add --tidy to go on in that way.", model)

@@ -88,7 +88,7 @@ def test_init_takes_the_backbone_and_the_classes_it_has_seen_and_is_read_once(tm
     [
         ("val", 4, "trained on 1 of this run's validation classes"),
         ("test", 4, "trained on 1 of this run's test classes"),
-        ("train", 8, "same --backbone and --width"),
+        ("train", 8, "has `--backbone conv4 --width 8 --norm batch` for 1-channel"),
     ],
 )
 def test_init_refuses_a_model_that_has_seen_too_much_or_does_not_fit(
