@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+from itertools import compress
 from pathlib import Path
 
 from benchmarks.photographs import write_runs
@@ -9,6 +10,7 @@ from benchmarks.tables import print_header, print_row
 from few_shot.checkpoints import Model, load_model
 from few_shot.checkpoints.published import published_models
 from few_shot.eval import evaluate_model
+from few_shot.eval.comparison import compare_loaded
 
 FIVE_WAYS = {f"5-way {n}-shot": {"k_test": 5, "n_test": n} for n in (1, 5)}
 OMNIGLOT = FIVE_WAYS | {f"20-way {n}-shot": {"k_test": 20, "n_test": n} for n in (1, 5)}
@@ -39,12 +41,12 @@ def run(given: argparse.Namespace) -> None:
 def _print_scores(name: str, model: Model, protocols: list, given: argparse.Namespace) -> None:
     ways = getattr(model.card.options, "k", None)
     settings = {"episodes": min(given.episodes, 2000) if ways else given.episodes}
-    settings |= {"part": given.part, "data": given.data}
-    settings |= {"dataset": given.dataset} if given.dataset else {}
-    scores = [
-        evaluate_model(model, **x, **settings) if x["k_test"] <= (ways or x["k_test"]) else None
-        for x in protocols
-    ]
+    settings |= {"part": given.part} | ({"dataset": given.dataset} if given.dataset else {})
+    fits = [x["k_test"] <= (ways or x["k_test"]) for x in protocols]
+    columns = [x | settings for x in compress(protocols, fits)]
+    # As one comparison, so that the protocols share the images' features.
+    found = iter(compare_loaded(lambda x, _: x, [model], [], columns, given.data, None, False))
+    scores = [next(found) if fit else None for fit in fits]
     kinds = {", transductive": "", ", inductive": "inductive_"} if ways else {"": ""}
     for kind, prefix in kinds.items():
         cells = (_cell(x[f"{prefix}accuracy"], x[f"{prefix}ci95"]) if x else "" for x in scores)
