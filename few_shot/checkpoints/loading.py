@@ -215,7 +215,7 @@ def _carded(
 ) -> Model:
     if method in (None, card.method):
         chosen = METHODS.options_for(card.method, asdict(card.options) | options)
-        return _filled(replace(card, options=chosen), tensors, layout, dtype)
+        return _filled(replace(card, options=chosen), tensors, layout, dtype, options)
     model = _with_new_head(card, str(method), options, dtype)
     trained = stored_tensors(_filled(card, tensors, layout, dtype).learner.encoder)
     for name, weight in stored_tensors(model.learner.encoder).items():
@@ -223,8 +223,19 @@ def _carded(
     return model
 
 
-def _filled(card: Card, tensors: dict[str, np.ndarray], layout: Layout, dtype: str) -> Model:
+def _filled(
+    card: Card,
+    tensors: dict[str, np.ndarray],
+    layout: Layout,
+    dtype: str,
+    given: Container[str] = (),
+) -> Model:
+    """The options in `given` come before what the model had learnt in their place."""
     model = new_model(card, None, dtype)
+    weights, learnt = stored_tensors(model.learner), model.learner.learnt_options.items()
+    starts = {x: weights[x].numpy() for option, x in learnt if option in given and x in weights}
     remedy = "Check --method and its options, or copy the file again from its source."
     load_weights(model.learner, tensors, model.method.title, remedy, layout.name, layout.transposed)
+    for name, start in starts.items():
+        weights[name].set_value(start)
     return model

@@ -31,6 +31,8 @@ class Learner(nn.Layer):
     recipes: ClassVar[Mapping[str, Recipe]] = {}
     # The option that fixes how many classes the head tells apart, if there is one.
     ways_option: ClassVar[str | None] = None
+    # Option -> the weight that starts from it. Given for a trained model, it sets that weight anew.
+    learnt_options: ClassVar[Mapping[str, str]] = {}
     # Whether the head takes the backbone's map [F,h,w] in place of its vector [F].
     wants_map = False
     # Whether an overridden `forward` lets one query's answer depend on the others.
@@ -310,6 +312,8 @@ class DistanceOptions(Options):
 
 class DistanceLearner(MetricLearner):
     """A metric method that compares features by a distance over a temperature."""
+
+    learnt_options: ClassVar = {"temperature": "log_scale"}
 
     def __init__(self, encoder: nn.Layer, options: DistanceOptions) -> None:
         super().__init__(encoder, options)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 from paddle import Tensor, nn
 
@@ -20,6 +21,7 @@ class FRNOptions(Options):
 @register_method("frn", options=FRNOptions, title="FRN")
 class FRN(EvenHanded):
     wants_map = True
+    learnt_options: ClassVar = {"temperature": "log_scale"}
     lead_share, most_kept = 1.05, 256  # A span grows with each example, the held-out ones too.
 
     def __init__(self, encoder: nn.Layer, options: FRNOptions) -> None:

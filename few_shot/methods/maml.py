@@ -81,6 +81,7 @@ class MAML(Learner):
 
     recipes: ClassVar = {"reference": _REFERENCE, "tuned": _TUNED}
     ways_option = "k"
+    learnt_options: ClassVar = {"inner_lr": "inner_rates"}
     expects_even_queries = True
     takes_features = trains_on_features = True
 

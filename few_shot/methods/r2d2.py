@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import paddle
 from paddle import Tensor, nn
@@ -21,6 +22,7 @@ class R2D2Options(Options):
 @register_method("r2d2", options=R2D2Options, title="R2D2")
 class R2D2(MetricLearner):
     adapts_in_graph = False
+    learnt_options: ClassVar = {"temperature": "log_scale", "ridge": "log_ridge"}
 
     def __init__(self, encoder: nn.Layer, options: R2D2Options) -> None:
         super().__init__(encoder, options)

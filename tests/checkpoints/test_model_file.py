@@ -38,6 +38,30 @@ def test_the_card_and_the_weights_come_back(path):
     assert_same_bits(loaded.learner.weights(), learner.weights())
 
 
+@pytest.mark.parametrize(
+    ("method", "switches", "option", "weight", "value"),
+    [
+        ("proto", {"learn_scale": True}, "temperature", "log_scale", np.log(4)),
+        ("feat", {"learn_scale": True}, "temperature", "log_scale", np.log(4)),
+        ("frn", {}, "temperature", "log_scale", np.log(4)),
+        ("r2d2", {}, "temperature", "log_scale", np.log(4)),
+        ("r2d2", {}, "ridge", "log_ridge", -np.log(4)),
+        ("maml", {"learn_inner_lr": True}, "inner_lr", "inner_rates", 0.25),
+    ],
+)
+def test_an_option_replaces_the_value_that_was_learnt(
+    path, method, switches, option, weight, value
+):
+    model = small_model(method, **switches, **{option: 0.25})
+    learnt = getattr(model.learner, weight)
+    learnt.set_value(learnt + 1)
+    save_model(model, path)
+    trained, changed = model.learner.weights(), load_model(path, **{option: 0.25}).learner.weights()
+    assert_same_bits(load_model(path).learner.weights(), trained)
+    np.testing.assert_allclose(changed.pop(weight), value, rtol=1e-6)
+    assert_same_bits(changed, {name: x for name, x in trained.items() if name != weight})
+
+
 @pytest.mark.parametrize("kept", [0, 5, 100, -1])
 def test_a_truncated_file(path, kept, capsys):
     path.write_bytes(path.read_bytes()[:kept])
