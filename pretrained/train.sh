@@ -30,6 +30,11 @@ maml-omniglot-20way-v2)
     stage maml-20way-2 few-shot train --method maml --recipe tuned --init runs/maml-20way-1 --meta-batch-size 4 --alphabet-ways 5 --lr 0.0015 --epochs 75 --val-episodes 300 --test-episodes 20 --inner-val-steps 3 --k 20
     few-shot convert runs/maml-20way-2 "runs/$1.safetensors" --inner-val-steps 5
     ;;
+drawings-v2)
+    stage drawings-v2-1 few-shot train --backbone resnet9 --recipe tuned --tidy True --image-size 48 --alphabet-ways 20 --distortion 1.2 --optimiser muon --lr 0.004 --weight-decay 0.1 --epochs 16 --init drawings --test-episodes 10
+    stage drawings-v2-2 few-shot train --backbone resnet9 --recipe tuned --tidy True --image-size 48 --alphabet-ways 20 --distortion 1.2 --dotted 6 --optimiser muon --lr 0.003 --weight-decay 0.1 --epochs 36 --episodes-per-epoch 400 --init runs/drawings-v2-1 --test-episodes 10 --temperature 0.04
+    few-shot convert runs/drawings-v2-2 "runs/$1.safetensors" --views 8 --neighbours 0.67
+    ;;
 *)
     echo "Give one of these names:" $(sed -n 's/^\([a-z0-9-]*\))$/\1/p' "$0") >&2
     exit 2

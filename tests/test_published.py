@@ -33,10 +33,10 @@ def score_rows(text):
     return {(name, kind): [cell.strip() for cell in cells.split("|")] for name, kind, cells in rows}
 
 
-def test_the_models_are_there_and_fit_in_20_megabytes():
+def test_the_models_are_there_and_leave_the_wheel_under_50_megabytes():
     files = published_models()
     assert sorted(files) == NAMES
-    assert sum(file.stat().st_size for file in files.values()) <= 20e6
+    assert sum(file.stat().st_size for file in files.values()) <= 45e6
 
 
 def test_an_unknown_name_lists_the_known_ones():
@@ -102,7 +102,10 @@ def test_it_was_trained_on_the_training_characters_alone(name, omniglot_data):
 
 
 # Tidying all the test drawings takes a minute or two.
-SCORED = [pytest.param(*x, marks=[pytest.mark.slow] * ("drawings" in x)) for x in score_rows(PAGE)]
+SCORED = [
+    pytest.param(name, kind, marks=[pytest.mark.slow] * name.startswith("drawings"))
+    for name, kind in score_rows(PAGE)
+]
 
 
 @pytest.mark.parametrize(("name", "kind"), SCORED)

@@ -106,13 +106,12 @@ def test_a_correction_mends_close_likenesses():
     assert np.mean(classifier.add_class(other, variants[0]).predict(variants[1:]) == other) > 0.8
 
 
-def test_dots_tell_letters_apart(cases):
+@pytest.mark.parametrize(("model", "least"), [("drawings", 0.85), ("drawings-v2", 0.9)])
+def test_dots_tell_letters_apart(cases, model, least):
     minimal = cases / "lost-dots/minimal"
-    assert (
-        Classifier("drawings").fit(minimal / "support").predict(minimal / "query.png") == "dotted"
-    )
-    letters = Classifier("drawings").fit(cases / "lost-dots/train")
-    assert letters.score(cases / "lost-dots/test") > 0.85
+    assert Classifier(model).fit(minimal / "support").predict(minimal / "query.png") == "dotted"
+    letters = Classifier(model).fit(cases / "lost-dots/train")
+    assert letters.score(cases / "lost-dots/test") > least
 
 
 def test_a_thin_stem_stays(cases):
