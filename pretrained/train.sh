@@ -8,20 +8,20 @@ stage() {
     "$@" --out "runs/$out" --resume
 }
 
-proto_mini() {
-    stage proto-mini-1 few-shot train --dataset miniImageNet --recipe tuned --optimiser muon --lr 0.005 --weight-decay 0.1 --k-train 16 --n-train 5 --q-train 1 --k-val 5 --q-val 15 --val-episodes 1000 --test-episodes 10 --epochs 12 --episodes-per-epoch 1000
-    stage proto-mini-2 few-shot train --dataset miniImageNet --recipe tuned --init runs/proto-mini-1 --optimiser muon --lr 0.003 --weight-decay 0.1 --k-train 20 --n-train 5 --q-train 1 --k-val 5 --q-val 15 --val-episodes 1000 --test-episodes 10 --epochs 36 --episodes-per-epoch 1000 --blend 1 --mirror True
-}
-
 case ${1-} in
 proto-mini-imagenet)
-    proto_mini
+    stage proto-mini-1 few-shot train --dataset miniImageNet --recipe tuned --optimiser muon --lr 0.005 --weight-decay 0.1 --k-train 16 --n-train 5 --q-train 1 --k-val 5 --q-val 15 --val-episodes 1000 --test-episodes 10 --epochs 12 --episodes-per-epoch 1000
+    stage proto-mini-2 few-shot train --dataset miniImageNet --recipe tuned --init runs/proto-mini-1 --optimiser muon --lr 0.003 --weight-decay 0.1 --k-train 20 --n-train 5 --q-train 1 --k-val 5 --q-val 15 --val-episodes 1000 --test-episodes 10 --epochs 36 --episodes-per-epoch 1000 --blend 1 --mirror True
     few-shot convert runs/proto-mini-2 "runs/$1.safetensors"
     ;;
+matching-mini-imagenet)
+    # Sharp attention keeps the features varied in training. Softer attention then pools the shots.
+    stage matching-mini few-shot train --method matching --dataset miniImageNet --recipe tuned --init proto-mini-imagenet --optimiser muon --lr 0.001 --weight-decay 0.1 --k-train 20 --n-train 4 --q-train 1 --k-val 5 --q-val 15 --val-episodes 2000 --test-episodes 10 --epochs 12 --episodes-per-epoch 1000 --blend 1 --learn-scale False --mirror True --temperature 0.025
+    few-shot convert runs/matching-mini "runs/$1.safetensors" --temperature 0.1
+    ;;
 maml-mini-imagenet)
-    proto_mini
     # Dot products with the classes' means are what one step from a head of zeros computes.
-    stage proto-mini-dot few-shot train --dataset miniImageNet --recipe tuned --init runs/proto-mini-2 --optimiser muon --lr 0.002 --weight-decay 0.05 --k-train 20 --n-train 2 --q-train 4 --k-val 5 --q-val 15 --val-episodes 1000 --test-episodes 10 --epochs 6 --episodes-per-epoch 500 --distance dot --learn-scale False --temperature 50
+    stage proto-mini-dot few-shot train --dataset miniImageNet --recipe tuned --init proto-mini-imagenet --optimiser muon --lr 0.002 --weight-decay 0.05 --k-train 20 --n-train 2 --q-train 4 --k-val 5 --q-val 15 --val-episodes 1000 --test-episodes 10 --epochs 6 --episodes-per-epoch 500 --distance dot --learn-scale False --temperature 50
     stage maml-mini few-shot train --method maml --dataset miniImageNet --recipe tuned --init runs/proto-mini-dot --n-train 3 --q-train 8 --meta-batch-size 2 --optimiser muon --lr 0.0005 --weight-decay 0.05 --q-val 15 --val-episodes 200 --test-episodes 2 --epochs 12 --episodes-per-epoch 550 --inner-lr 0.05 --inner-train-steps 3 --inner-val-steps 6 --step-losses False --zero-head True
     few-shot convert runs/maml-mini "runs/$1.safetensors"
     ;;
