@@ -25,6 +25,11 @@ maml-mini-imagenet)
     stage maml-mini few-shot train --method maml --dataset miniImageNet --recipe tuned --init runs/proto-mini-dot --n-train 3 --q-train 8 --meta-batch-size 2 --optimiser muon --lr 0.0005 --weight-decay 0.05 --q-val 15 --val-episodes 200 --test-episodes 2 --epochs 12 --episodes-per-epoch 550 --inner-lr 0.05 --inner-train-steps 3 --inner-val-steps 6 --step-losses False --zero-head True
     few-shot convert runs/maml-mini "runs/$1.safetensors"
     ;;
+cifar-fs-v2)
+    stage cifar-1 few-shot train --method baseline --backbone resnet12 --dataset cifar-fs --rotations True --optimiser muon --lr 0.005 --weight-decay 0.1 --k-train 128 --q-train 1 --k-val 5 --q-val 15 --val-episodes 1000 --test-episodes 10 --epochs 24 --episodes-per-epoch 500 --width 32
+    stage cifar-2 few-shot train --backbone resnet12 --dataset cifar-fs --recipe tuned --init runs/cifar-1/last.safetensors --optimiser muon --lr 0.0005 --weight-decay 0.1 --k-train 16 --n-train 2 --q-train 4 --k-val 5 --q-val 15 --val-episodes 2000 --test-episodes 10 --epochs 4 --episodes-per-epoch 150 --mirror True --width 32
+    few-shot convert runs/cifar-2 "runs/$1.safetensors"
+    ;;
 maml-omniglot-20way-v2)
     stage maml-20way-1 few-shot train --method maml --recipe tuned --init proto-omniglot --meta-batch-size 4 --alphabet-ways 5 --epochs 60 --val-episodes 300 --test-episodes 20 --inner-val-steps 3 --k 20
     stage maml-20way-2 few-shot train --method maml --recipe tuned --init runs/maml-20way-1 --meta-batch-size 4 --alphabet-ways 5 --lr 0.0015 --epochs 75 --val-episodes 300 --test-episodes 20 --inner-val-steps 3 --k 20

@@ -17,7 +17,7 @@ from tests.pages import ROOT, text_of
 
 PAGE = text_of("docs/results.md")
 ONE_CELL = {"maml-omniglot-20way": 1, "maml-omniglot-20way-v2": 1, "maml-omniglot-5shot": 5}
-CIFAR = ["cifar-fs-best", "proto-cifar-fs"]
+CIFAR = ["cifar-fs-best", "cifar-fs-v2", "proto-cifar-fs"]
 NAMES = sorted(published_models())
 MINI = [name for name in NAMES if name.endswith("mini-imagenet")]
 MODELS = [name for name in NAMES if name not in [*ONE_CELL, *CIFAR, *MINI]]
