@@ -134,3 +134,10 @@ def test_it_exports(name, format, tmp_path):
     classifier = Classifier(name).fit(DRAWINGS / "support")
     out = tmp_path / ("graph.onnx" if format == "onnx" else "graph")
     assert export_model(classifier, out, format=format)["max_difference"] < 1e-4
+
+
+@pytest.mark.slow
+@each_model
+def test_it_exports_without_examples(name, tmp_path):
+    pytest.importorskip("paddle2onnx")
+    assert export_model(name, tmp_path / "graph.onnx")["max_difference"] < 1e-4

@@ -1,10 +1,12 @@
 """From a graph's Python function to Paddle's static program."""
 
 import warnings
+from contextlib import ExitStack
 from pathlib import Path
 
 import paddle
 from paddle import Tensor, nn
+from paddle.base.dygraph.base import param_guard
 from paddle.static import InputSpec
 
 from few_shot.export.graphs import Graph
@@ -27,7 +29,12 @@ class _Traced(nn.Layer):
     @paddle.jit.not_to_static
     def forward(self, inputs: list[Tensor]) -> list[Tensor]:
         constants = {key: getattr(self, name) for key, name in self.buffer_names.items()}
-        return self.function(constants, *inputs)
+        with ExitStack() as guards:
+            # Else `parameters()` and `buffers()` give eager tensors, and `2 * tensor` segfaults.
+            for layer in self.learner.sublayers(include_self=True):
+                guards.enter_context(param_guard(layer._parameters))
+                guards.enter_context(param_guard(layer._buffers))
+            return self.function(constants, *inputs)
 
 
 def trace(graph: Graph, folder: Path) -> None:

@@ -59,9 +59,10 @@ def test_a_graph_takes_bytes_of_any_size_and_has_a_json_card(run, tmp_path):
         export_model("drawings", tmp_path / "b.onnx", graph="encoder", pixels=True)
 
 
-@pytest.mark.parametrize("model", ["maml-omniglot", "colour", "frozen"])
+@pytest.mark.parametrize("model", ["maml-omniglot", "colour", "frozen", "zero"])
 def test_mamls_graph_adapts_as_predict_does(run, tmp_path, model):
-    options = METHODS.options_for("maml", {"inner_lr": 0.02, "learn_inner_lr": True})
+    given = {"inner_lr": 0.02, "learn_inner_lr": True, "zero_head": model == "zero"}
+    options = METHODS.options_for("maml", given)
     backbone = BackboneOptions(width=8, freeze=model == "frozen")
     card = Card("maml", options, backbone, ImageSettings("photo", 35, 3))
     classifier = Classifier(load_model(model) if "-" in model else new_model(card), unknown=False)
