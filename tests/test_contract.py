@@ -189,6 +189,18 @@ def test_unequal_shots_cost_a_trained_model_under_six_points(model, options, dra
     assert before > 80 and after > before - 6, (before, after)
 
 
+def test_unequal_shots_cost_maml_under_six_points_where_it_learns_examples_by_heart():
+    """Many features and a large rate, as on photos: one step fits a lone example."""
+    encoder, random = Backbone(), np.random.default_rng(0)
+    encoder.num_features, encoder.frozen = 400, True
+    options = METHODS.options_for("maml", {"zero_head": True, "inner_lr": 0.4})
+    learner = METHODS["maml"].make(encoder, options=options)
+    x = random.normal(0, 0.3, (40, 5, 1, 400)) + random.normal(size=(40, 5, 20, 400))
+    tasks = x.clip(0).astype("float32")
+    before, after = (rare_accuracy(learner, tasks, shots) for shots in (EQUAL, UNEQUAL))
+    assert before > 30 and after > before - 6, (before, after)
+
+
 @pytest.fixture(scope="module")
 def drawn_tasks():
     drawn = [draw_glyph(600 + n // 20, n % 20) for n in range(500)]

@@ -1,6 +1,6 @@
-"""A class with more examples looks nearer to every query. Two ways to take that lead back.
+"""A class with more examples looks nearer to every query. Ways to take that lead back.
 
-Neither acts in training, nor on equal shots. Each leaves the larger classes part of their lead,
+None acts in training, nor on equal shots. Each leaves the larger classes part of their lead,
 since their examples do say more.
 """
 
@@ -14,6 +14,7 @@ from few_shot.ops.tensors import to_tensor
 _NOISE_SHARE = 0.7
 _FEWEST_DRAWN = 4  # Examples of each class that the trials draw between them.
 _MOST_HELD_OUT = 8
+_LEAST_ERROR = 1e-6
 
 
 def are_equal(labels: Tensor) -> bool:
@@ -41,6 +42,23 @@ def left_out_handicaps(features: np.ndarray, labels: np.ndarray, means: np.ndarr
     scatter = squares.sum() - squares * (1 + 1 / (counts * labels).sum(1, keepdims=True))
     variance = scatter.clip(0) / (counts - 1).sum(1, keepdims=True).clip(1)
     return variance * (1 / counts.min(1, keepdims=True) - 1 / counts) * _NOISE_SHARE
+
+
+def class_sizes(labels: Tensor) -> Tensor:
+    """One-hot [S,K] -> the size of each example's class, [S,1]."""
+    return (labels * labels.sum(0)).sum(1, keepdim=True)
+
+
+def pulls(right: Tensor, labels: Tensor, sizes: Tensor) -> Tensor:
+    """Weights [S,1] for a gradient step, so that no class errs more than the smallest ones do.
+
+    Few examples are soon learnt by heart, and later steps would serve the larger classes alone.
+    `right` [S,1] is the probability of each example's own class. It can be part of a graph.
+    """
+    small, errors = (sizes <= -(-sizes).max()).astype(right.dtype), 1 - right + _LEAST_ERROR
+    totals = paddle.matmul(labels, paddle.matmul(labels, errors, transpose_x=True))
+    limit = (errors * small).sum() / small.sum()
+    return 1 - (1 - small).max() * (1 - limit * class_sizes(labels) / totals).clip(min=0)
 
 
 class EvenHanded(MetricLearner):

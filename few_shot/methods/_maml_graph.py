@@ -11,6 +11,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
+from few_shot.core.shots import class_sizes, pulls
 from few_shot.ops.stock import NORM_EPSILON, rint
 
 
@@ -36,16 +37,18 @@ def adapted_logits(
     numbers = paddle.ones_like(labels[0]).cumsum().unsqueeze(1)
     placing = (numbers == paddle.arange(1, ways + 1, dtype="float32")).astype("float32")  # [K,k]
     targets, spare = paddle.matmul(labels, placing), (placing.sum(0) - 1) * 1e9
-    counts = (labels * labels.sum(0)).sum(1, keepdim=True)
+    counts = class_sizes(labels)
     in_loss = (counts * numbers.max()) ** -1
-    repeats = rint(counts.max() / counts)  # As `MAML._evened` takes them.
+    repeats = rint(counts.max() / counts)  # As `MAML._adapted_to_one` takes them.
     in_norm = (repeats / repeats.sum()).reshape([-1, 1, 1, 1])
     if len(weights) > 2:
         support, query = (each.transpose([0, 2, 3, 1]) for each in (support, query))
     weights = [paddle.assign(each) for each in weights]
     for _ in range(steps):
         features, layers = _forward(support, weights, in_norm)
-        errors = (F.softmax(features @ weights[-2] + weights[-1] + spare) - targets) * in_loss
+        shares = F.softmax(features @ weights[-2] + weights[-1] + spare)
+        right = (shares * targets).sum(1, keepdim=True)
+        errors = (shares - targets) * in_loss * pulls(right, labels, counts)
         slopes = [paddle.matmul(features, errors, transpose_x=True), errors.sum(0)]
         incoming = paddle.matmul(errors, weights[-2], transpose_y=True)
         slopes = [*_backward(incoming, layers, weights, in_norm), *slopes]

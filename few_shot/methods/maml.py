@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import paddle
+import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from few_shot.backbones._weights import linear
@@ -15,6 +16,7 @@ from few_shot.core.episode import Episode, FeatureEpisode
 from few_shot.core.learner import Learner, State
 from few_shot.core.recipes import Occasion
 from few_shot.core.registry import BACKBONES, register_method
+from few_shot.core.shots import are_equal, class_sizes, pulls
 from few_shot.errors import FewShotError
 from few_shot.methods._maml_graph import adapted_logits
 from few_shot.ops.adaptation import inner_steps
@@ -132,8 +134,7 @@ class MAML(Learner):
 
     def summarise(self, features: Tensor, labels: Tensor) -> State:
         """One task. Where the backbone adapts, the "features" are images, here and in `score`."""
-        features, labels = self._evened(features, labels)
-        *_, weights = self._adapted(features[None], labels[None])
+        features, weights = self._adapted_to_one(features, labels)
         weights = [weight[0] for weight in weights]
         state = {f"weight{index}": weight for index, weight in enumerate(weights)}
         for index, moments in enumerate(
@@ -162,13 +163,13 @@ class MAML(Learner):
 
     def forward(self, episode: Episode, alone: bool = False) -> Tensor:
         episode = self._as_inputs(episode)
-        if self.training or not self._normalises or _repeats(episode.support_labels).max() == 1:
-            return self._logits(episode, alone)
+        if self.training or are_equal(episode.support_labels):
+            *_, weights = self._adapted(episode.support, episode.support_labels)
+            return self._query_logits(episode.support, episode.query, weights, alone)
         logits = []
         for support, labels, query in zip(*(x.unbind() for x in episode[:3]), strict=True):
-            support, labels = self._evened(support, labels)
-            task = Episode(support[None], labels[None], query[None], None)
-            logits.append(self._logits(task, alone))
+            support, weights = self._adapted_to_one(support, labels)
+            logits.append(self._query_logits(support[None], query[None], weights, alone))
         return paddle.concat(logits)
 
     def loss(self, episode: Episode) -> tuple[Tensor, Tensor]:
@@ -176,20 +177,20 @@ class MAML(Learner):
             return super().loss(episode)
         episode = self._as_inputs(episode)
         steps = self._adapted(episode.support, episode.support_labels)
-        logits = [self._query_logits(episode, weights) for weights in steps]
+        logits = [self._query_logits(episode.support, episode.query, weights) for weights in steps]
         losses = [cross_entropy(each, episode.query_labels) for each in logits]
         return paddle.stack(losses).mean(), logits[-1]
 
-    def _logits(self, episode: Episode, alone: bool) -> Tensor:
-        *_, weights = self._adapted(episode.support, episode.support_labels)
-        return self._query_logits(episode, weights, alone)
-
-    def _evened(self, support: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """One task, with the small classes' images repeated: they count in BatchNorm too."""
-        if not self._normalises:
-            return support, labels
-        order = to_tensor(np.arange(len(labels)).repeat(_repeats(labels)))
-        return support.index_select(order), labels.index_select(order)
+    def _adapted_to_one(self, support: Tensor, labels: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """One task of any shots -> its inputs as BatchNorm counts them, and the weights [1,…]."""
+        sizes = None if self.training or are_equal(labels) else class_sizes(labels)
+        if sizes is not None and self._normalises:
+            counts = sizes.numpy()[:, 0]
+            repeats = np.rint(counts.max() / counts).astype(np.int64)
+            order = to_tensor(np.arange(len(labels)).repeat(repeats))
+            support, labels, sizes = (x.index_select(order) for x in (support, labels, sizes))
+        *_, weights = self._adapted(support[None], labels[None], sizes)
+        return support, weights
 
     def _head(self) -> list[Tensor]:
         return [0 * p if self.options.zero_head else p for p in self.logits.parameters()]
@@ -221,14 +222,20 @@ class MAML(Learner):
         )
         return paddle.matmul(done.features, head) + bias.reshape([*bias.shape[:-1], 1, -1]), done
 
-    def _adapted(self, support: Tensor, labels: Tensor) -> Iterator[list[Tensor]]:
-        """The weights [T,…] after each inner step on inputs [T,S,…] and labels [T,S,K]."""
+    def _adapted(
+        self, support: Tensor, labels: Tensor, sizes: Tensor | None = None
+    ) -> Iterator[list[Tensor]]:
+        """The weights [T,…] after each inner step on inputs [T,S,…] and labels [T,S,K].
+
+        `sizes` [S,1] is for one task of unequal shots: its classes' sizes before any repeats.
+        """
         options, ways = self.options, labels.shape[-1]
         self.require_ways(ways)
         # With fewer classes than the head has, its spare outputs take no part.
         head = [p if ways == options.k else p[..., :ways] for p in self._head()]
         weights = [*self._backbone_weights(), *head]
-        labels = balanced(labels.astype(head[0].dtype))
+        labels = labels.astype(head[0].dtype)
+        targets = balanced(labels)
         track, order = self.training, options.order if self.training else 1
         # Counting the images spares stock Paddle's BatchNorm, whose second derivative is very slow.
         statistics = support.shape[1] if order == 2 else None
@@ -239,7 +246,10 @@ class MAML(Learner):
             if track:  # Only the first pass runs on the weights that `embed` will use.
                 outcome.track(outcome.moments)
                 track = False
-            return summed_cross_entropy(logits, labels)
+            if sizes is None:
+                return summed_cross_entropy(logits, targets)
+            right = (F.softmax(logits.detach()) * labels)[0].sum(1, keepdim=True)
+            return summed_cross_entropy(logits, targets * pulls(right, labels[0], sizes))
 
         steps = options.inner_train_steps if self.training else options.inner_val_steps
         return inner_steps(
@@ -250,16 +260,11 @@ class MAML(Learner):
         learnt = self.options.learn_inner_lr
         return self.inner_rates.split(count) if learnt else [self.options.inner_lr] * count
 
-    def _query_logits(self, episode: Episode, weights: list[Tensor], alone: bool = False) -> Tensor:
+    def _query_logits(
+        self, support: Tensor, query: Tensor, weights: list[Tensor], alone: bool = False
+    ) -> Tensor:
         if (self.transductive and not alone) or not self._normalises:
-            return self._run(episode.query, weights)[0]
-        shots = episode.support.shape[1]
-        images = paddle.concat([episode.support, episode.query], axis=1)
+            return self._run(query, weights)[0]
+        shots = support.shape[1]
+        images = paddle.concat([support, query], axis=1)
         return self._run(images, weights, shots)[0][:, shots:]
-
-
-def _repeats(labels: Tensor) -> np.ndarray:
-    """One-hot [..., S, K] -> how often [..., S] to take each example, for classes of like sizes."""
-    one_hot = labels.numpy()
-    counts = (one_hot * one_hot.sum(-2, keepdims=True)).sum(-1)
-    return np.rint(counts.max(-1, keepdims=True) / counts).astype(np.int64)

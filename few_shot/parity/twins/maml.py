@@ -61,16 +61,19 @@ class MAMLTwin(Twin):
             if options.zero_head:
                 with torch.enable_grad():
                     weights |= {x: 0 * weights[x] for x in ("logits.weight", "logits.bias")}
+            sizes = labels.bincount()
             if not training and any(isinstance(x, nn.BatchNorm2d) for x in self.network.modules()):
-                shots = labels.bincount()[labels]
-                repeats = (shots.max() / shots).round().long()
+                repeats = (sizes.max() / sizes[labels]).round().long()
                 support, labels = (x.repeat_interleave(repeats, 0) for x in (support, labels))
             counts, logits = labels.bincount(), []
             ways = len(counts)
             for step in range(steps):
                 with torch.enable_grad():
                     outputs, buffers = self._run(weights, support)
-                    loss = F.cross_entropy(outputs[:, :ways], labels, 1 / counts.to(outputs))
+                    outputs, shares = outputs[:, :ways], 1 / (ways * counts.to(outputs))
+                    if not training and sizes.min() < sizes.max():
+                        shares = shares * _pulls(outputs.detach(), labels, sizes == sizes.min())
+                    loss = F.cross_entropy(outputs, labels, shares, reduction="sum")
                     weights = self._descend(weights, loss, training and options.order == 2)
                 if step == 0:
                     statistics.append(buffers)
@@ -104,6 +107,13 @@ class MAMLTwin(Twin):
                     hook = partial(_normalise_by_first, len(support))
                     hooks.enter_context(module.register_forward_hook(hook))
             return self._run(weights, torch.cat([support, query]))[0][len(support) :]
+
+
+def _pulls(outputs: Tensor, labels: Tensor, smallest: Tensor) -> Tensor:
+    """[K]: what brings each class's mean error down to that of the smallest classes."""
+    wrong = 1 - outputs.softmax(1).gather(1, labels[:, None])[:, 0]
+    errors = labels.bincount(wrong) / labels.bincount() + 1e-6
+    return (errors[smallest].mean() / errors).clamp(max=1)
 
 
 def _normalise_by_first(
