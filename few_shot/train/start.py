@@ -53,6 +53,7 @@ def new_run(given: Mapping[str, Any], data: Folder) -> tuple[RunState, Parts]:
     source = load_model(options.init, dtype=None) if options.init else None
     if source:
         require_same_backbone(options.init, source.card, card)
+        _warn_of_changes(options.init, source.card, card, given)
 
     splits = load_splits(
         options.dataset,
@@ -151,8 +152,22 @@ def require_same_backbone(model: str, theirs: Card, ours: Card) -> None:
             f"--init {model} has {_backbone_words(theirs)}, and this run has "
             f"{_backbone_words(ours)}. Give the same flags, or start from another model."
         )
-    if theirs.images.tidy and not ours.images.tidy:
-        _log.warning("%s was trained on tidied images. Add --tidy to go on in that way.", model)
+
+
+def _warn_of_changes(model: str, theirs: Card, ours: Card, given: Container[str]) -> None:
+    """A backbone starts far worse under other settings than it was trained with."""
+
+    def settings(card: Card) -> dict[str, Any]:
+        distance = getattr(card.options, "distance", None)
+        return {"tidy": card.images.tidy, "image_size": card.images.size, "distance": distance}
+
+    now = settings(ours)
+    if flags := [
+        f"{flag_name(name)} {value}"
+        for name, value in settings(theirs).items()
+        if value and name not in given and now[name] not in (value, None)
+    ]:
+        _log.warning("%s was trained with `%s`. Add that to go on so.", model, " ".join(flags))
 
 
 def borrow_backbone(

@@ -1,5 +1,6 @@
 """The settings that the tuned recipe is made of."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -81,6 +82,18 @@ def test_init_takes_the_backbone_and_the_classes_it_has_seen_and_is_read_once(tm
     assert "elsewhere" in ours.card.trained_on and len(ours.card.trained_on) > 1
     source.unlink()
     assert train(out=out, resume=True, epochs=2, report=False)["epochs"] == 2
+
+
+@pytest.mark.parametrize(
+    ("given", "flags"),
+    [({}, ["--image-size 32 --distance cosine"]), ({"image_size": 16, "distance": "cosine"}, [])],
+)
+def test_init_names_the_settings_that_a_default_changes(tmp_path, caplog, given, flags):
+    options = METHODS.options_for("proto", {"distance": "cosine"})
+    card = replace(CARD, options=options, images=ImageSettings(size=32))
+    save_model(new_model(card), source := tmp_path / "source.safetensors")
+    train(out=tmp_path / "run", init=str(source), **ONE_STEP | given)
+    assert re.findall("was trained with `(.*)`", caplog.text) == flags
 
 
 @pytest.mark.parametrize(
