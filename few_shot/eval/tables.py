@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
+from pathlib import PurePath
 from typing import Any
 
 from few_shot.eval.protocol import column_words, protocol_words, task_words
@@ -28,13 +29,16 @@ def _columns(rows: Rows) -> list[Rows]:
     return [[*each] for _, each in groupby(rows, lambda row: (row["dataset"], row["shots"]))]
 
 
-def _cells(rows: Rows, escape: Callable[[str], str], spread: str) -> list[list[str]]:
+def _cells(
+    rows: Rows, escape: Callable[[str], str], spread: str, minus: str = "-"
+) -> list[list[str]]:
     columns, has_seeds = _columns(rows), any(row["seeds"] > 1 for row in rows)
     first = columns[0][0]
 
     def figures(row: Mapping[str, Any], is_first: bool) -> list[str]:
         points = round(100 * row["difference"], 2) or 0.0  # Never -0.00.
-        difference = f"{points:+.2f} {spread} {100 * row['difference_ci95']:.2f}"
+        signed = f"{points:+.2f}".replace("-", minus)
+        difference = f"{signed} {spread} {100 * row['difference_ci95']:.2f}"
         is_fair = row["seeds"] > 1 or first["seeds"] > 1
         deviation = "" if row["deviation"] is None else f" (sd {100 * row['deviation']:.2f})"
         accuracy = f"{100 * row['accuracy']:.2f} {spread} {100 * row['ci95']:.2f}{deviation}"
@@ -62,9 +66,12 @@ def _cells(rows: Rows, escape: Callable[[str], str], spread: str) -> list[list[s
 
 
 def _caption(rows: Rows) -> str:
-    tasks = defaultdict(list)
+    tasks, names = defaultdict(list), {x["dataset"]: PurePath(x["dataset"]).name for x in rows}
+    are_distinct = len(set(names.values())) == len(names)
     for first, *_ in _columns(rows):
-        tasks[", ".join(protocol_words(first))].append(task_words(first))
+        # A paper should not print its author's folders.
+        shown = {**first, "dataset": names[first["dataset"]]} if are_distinct else first
+        tasks[", ".join(protocol_words(shown))].append(task_words(first))
     protocol = "; ".join(f"{', '.join(shapes)}, {place}" for place, shapes in tasks.items())
     text = f"{protocol}. Intervals are 95%. Differences from the first row are paired by episode."
     if any(row["seeds"] > 1 for row in rows):
@@ -92,7 +99,7 @@ def _latex(rows: Rows) -> list[str]:
     def escape(text: str) -> str:
         return text.translate(str.maketrans(_LATEX))
 
-    cells = _cells(rows, escape, r"$\pm$")
+    cells = _cells(rows, escape, r"$\pm$", "$-$")
     header, *body = (" & ".join(row) + r" \\" for row in cells)
     grid = [
         rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 2)}l}}",

@@ -15,6 +15,7 @@ from few_shot.core.features import Features
 from few_shot.core.registry import METHODS
 from few_shot.eval import compare_models, evaluate_model
 from few_shot.eval.__main__ import main
+from few_shot.eval.tables import comparison_table
 from few_shot.eval.trial import new_trial
 
 SMALL = {"dataset": "glyphs", "episodes": 6, "k_test": 12, "q_test": 2}
@@ -83,6 +84,17 @@ def test_a_name_stays_text_in_a_table(form, cell, tmp_path, monkeypatch, capsys)
     assert main(["proto-omniglot", "a_b&c|d", *FLAGS, "--format", form]) == 0
     output = capsys.readouterr().out
     assert cell in output and "+0.00" in output and "2 episodes" in output
+
+
+@pytest.mark.parametrize(
+    ("paths", "shown"),
+    [(["/me/birds", "/me/cats"], "birds"), (["/a/set", "/b/set"], "/a/set")],
+)
+def test_latex_has_true_minus_signs_and_no_more_of_a_path_than_is_needed(paths, shown):
+    pair = compare_models(["proto-omniglot", "proto-omniglot"], **SMALL)
+    rows = [row | {"dataset": path, "difference": -0.01} for path in paths for row in pair]
+    table = comparison_table(rows, "latex")
+    assert "$-$1.00" in table and f"-shot, {shown}, " in table
 
 
 @pytest.mark.parametrize(
