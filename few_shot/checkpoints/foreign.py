@@ -45,6 +45,7 @@ _REFERENCE_VALUES = {
     "neighbours": 0,
     "inductive": False,
     "learn_inner_lr": False,
+    "zero_head": False,
 }
 
 

@@ -234,7 +234,10 @@ def _filled(
     model = new_model(card, None, dtype)
     weights, learnt = stored_tensors(model.learner), model.learner.learnt_options.items()
     starts = {x: weights[x].numpy() for option, x in learnt if option in given and x in weights}
-    remedy = "Check --method and its options, or copy the file again from its source."
+    remedy = (
+        "Check --method and its options, which cannot resize trained weights. If they are right, "
+        "copy the file again from its source."
+    )
     load_weights(model.learner, tensors, model.method.title, remedy, layout.name, layout.transposed)
     for name, start in starts.items():
         weights[name].set_value(start)
