@@ -58,7 +58,8 @@ def pulls(right: Tensor, labels: Tensor, sizes: Tensor) -> Tensor:
     small, errors = (sizes <= -(-sizes).max()).astype(right.dtype), 1 - right + _LEAST_ERROR
     totals = paddle.matmul(labels, paddle.matmul(labels, errors, transpose_x=True))
     limit = (errors * small).sum() / small.sum()
-    return 1 - (1 - small).max() * (1 - limit * class_sizes(labels) / totals).clip(min=0)
+    all_equal = 1 - (1 - small).max()
+    return (limit * class_sizes(labels) / totals + all_equal).clip(max=1)
 
 
 class EvenHanded(MetricLearner):
