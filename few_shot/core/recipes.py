@@ -46,10 +46,13 @@ class Occasion(NamedTuple):
     given: Mapping[str, Any]
     photos: bool = False
     fine_tuning: bool = False
+    dataset: str = ""
 
     def suited(self, recipe: Recipe) -> dict[str, Any]:
         """For photos, without the parts for drawings, and with episodes that cost less."""
         values = dict(recipe)
+        if self.dataset == "miniImageNet" and MANY_WAYS.items() <= recipe.items():
+            values["augment"] = False  # As in the reference.
         if self.photos:
             values |= _NOT_FOR_PHOTOS
             if "k_train" in values:

@@ -62,7 +62,7 @@ class TrainOptions(Options):
     k_train: int = _ways(5, "ways in training")
     q_train: int = _count(5, "queries a class in training")
     take_turns: bool = option(False, "let an episode's images take turns as its examples")
-    augment: bool = option(True, "crop, flip and recolour photos at random (default: True)")
+    augment: bool = option(True, "crop, flip and recolour photos at random (default: the recipe's)")
     distortion: float = option(
         0.0, "strength of random distortions of drawings; about 1 suits", minimum=0, maximum=10
     )

@@ -82,7 +82,7 @@ def new_plan(given: Mapping[str, Any], photos: bool = False) -> Plan:
         given = {learner.ways_option: given["k_train"], **given}
     fine_tuning = bool(asked.backbone.part.published) and not asked.backbone.freeze
     defaults = learner.training_defaults(
-        Occasion(asked.training.recipe, given, photos, fine_tuning)
+        Occasion(asked.training.recipe, given, photos, fine_tuning, asked.training.dataset)
     )
     plan = Plan.of(defaults | _without_shorthands(given, defaults))
     if ways := plan.head_ways:

@@ -21,6 +21,22 @@ def test_no_flags_mean_the_reference_protonet():
     assert picked(new_plan({}), *names) == ["proto", 60, 1, 5, 40, 100, 20]
 
 
+@pytest.mark.parametrize(
+    ("given", "augments"),
+    [
+        ({}, False),
+        ({"method": "feat"}, False),
+        ({"augment": True}, True),
+        ({"recipe": "tuned"}, True),
+        ({"dataset": "cifar-fs"}, True),
+        ({"method": "matching"}, True),
+    ],
+)
+def test_the_reference_protonet_does_not_augment_mini_imagenet(given, augments):
+    plan = new_plan({"dataset": "miniImageNet", **given}, photos=True)
+    assert plan.training.augment == augments
+
+
 def test_a_head_sets_the_ways_and_flags_beat_the_recipe():
     plan = new_plan({"method": "maml", "k": 20, "inner_lr": 0.2, "n_train": 5})
     assert picked(plan, "k_train", "k_val", "k_test", "q_test", "n_val") == [20, 20, 20, 1, 5]
