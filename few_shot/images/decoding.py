@@ -17,14 +17,18 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from few_shot.errors import FewShotError, first_of, import_extra
 from few_shot.images.depth import FULL_DEPTH, Depth, bits_in_header
+from few_shot.images.pixel_limit import (
+    MAX_IMAGE_PIXELS,
+    TooLargeError,
+    check_pixels,
+    lift_avif_limit,
+    our_pixel_limit,
+)
 from few_shot.images.profiles import in_srgb
 from few_shot.images.sources import ImageSource, described, from_tensor, opened
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-# The largest camera sensors, with pixel shift, give about 400 million pixels.
-MAX_IMAGE_PIXELS = 500_000_000
 
 # Named, since some of Pillow's other readers hand the file to an outside program.
 # TGA has no signature, and so comes last.
@@ -130,7 +134,7 @@ def bit_depth_of(sources: Iterable[ImageSource]) -> int | None:
 
 def _may_be_deep(given: Any) -> bool:
     if not isinstance(given, Image.Image) and hasattr(given, "read"):
-        image = _header(given)
+        image = _identify(given)
         is_deep_colour = any(_DEEP_COLOUR.search(str(tile.args)) for tile in image.tile)
         return is_deep_colour or image.mode.startswith("I") or image.format == "PPM"
     return str(getattr(given, "dtype", getattr(given, "mode", ""))).startswith(("uint16", "I"))
@@ -139,7 +143,8 @@ def _may_be_deep(given: Any) -> bool:
 @contextmanager
 def _explained(source: ImageSource) -> Iterator[None]:
     try:
-        yield
+        with our_pixel_limit():
+            yield
     except FewShotError as error:
         raise FewShotError(f"Cannot read {described(source)}. {error}") from error
     except Exception as error:  # On damaged files, Pillow's readers raise a dozen types.
@@ -187,12 +192,14 @@ def _reduced(
 
 
 def count_pixels(file: IO[bytes]) -> int:
-    """From the header alone. 0 for a file that `decode_image` will refuse at its header."""
+    """From the header alone. Any number past our limit for a larger file; 0 for a damaged one."""
     try:
-        image = _header(file)
-    except Exception:  # As there, a dozen types.
+        with our_pixel_limit():
+            return math.prod(_identify(file).size)
+    except TooLargeError:
+        return MAX_IMAGE_PIXELS + 1
+    except Exception:  # As in `_explained`, a dozen types.
         return 0
-    return image.width * image.height
 
 
 def _from_file(image: ImageFile.ImageFile, file: IO[bytes], depth: Depth) -> Image.Image:
@@ -241,23 +248,13 @@ def _in_other_byte_order(arguments: Any) -> Any:
 
 
 def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
-    """As `Image.open`, but under our limit on pixels.
-
-    Pillow's is below some cameras', and is a global that belongs to the host program.
-    """
-    return _within_limit(_header(file))
-
-
-def _header(file: IO[bytes]) -> ImageFile.ImageFile:
+    """The image, of which only the header is read."""
+    with suppress(UnidentifiedImageError):
+        if (image := Image.open(file, formats=_FORMATS)).format == "AVIF":
+            lift_avif_limit(image)
+        return image
     file.seek(0)
-    start = file.read(16)
-    for name in _FORMATS:
-        reader, accepts = Image.OPEN[name]
-        if not accepts or accepts(start) is True:
-            with suppress(SyntaxError, IndexError, TypeError, struct.error):
-                file.seek(0)
-                return reader(file, "")
-    if _HEIC.match(start):
+    if _HEIC.match(start := file.read(16)):
         file.seek(0)
         return import_extra("pillow_heif", "heic", "HEIC").HeifImageFile(file)
     if start.startswith(_ZIP):
@@ -265,29 +262,14 @@ def _header(file: IO[bytes]) -> ImageFile.ImageFile:
     raise UnidentifiedImageError("it is damaged, or not an image")
 
 
-def _within_limit(image: ImageFile.ImageFile) -> ImageFile.ImageFile:
-    _check_size(image)
-    if image.format == "TIFF" and image.width * image.height > (Image.MAX_IMAGE_PIXELS or np.inf):
-        # This reader applies Pillow's limit when it makes room, so make the room for it.
-        tags = image.getexif()
-        stored = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
-        image.im = Image.new(image.mode, stored).im
-    return image
-
-
-def _check_size(image: Image.Image) -> None:
-    if image.width * image.height > MAX_IMAGE_PIXELS:
-        raise FewShotError(f"It has more than {MAX_IMAGE_PIXELS:,} pixels. Resize it first.")
-    if 0 in image.size:
-        raise FewShotError("It has no pixels. Check the crop that made it.")
-
-
 def _upright(image: Image.Image) -> Image.Image:
     """Decode `image`, of which only the header may have been read so far.
 
     `ImageOps.exif_transpose` would also write the EXIF data again, and fail on any odd tag.
     """
-    _check_size(image)
+    check_pixels(image.size)
+    if 0 in image.size:
+        raise FewShotError("It has no pixels. Check the crop that made it.")
     if getattr(image, "tile", None) and image.format == "TIFF" and getattr(image, "filename", ""):
         with opened(image.filename) as file:  # type: ignore[attr-defined]
             again = _identify(file)

@@ -9,8 +9,9 @@ import numpy as np
 from PIL import Image
 
 from few_shot.errors import FewShotError
-from few_shot.images.decoding import MAX_IMAGE_PIXELS, bit_depth_of, decode_image
+from few_shot.images.decoding import bit_depth_of, decode_image
 from few_shot.images.depth import FULL_DEPTH
+from few_shot.images.pixel_limit import MAX_IMAGE_PIXELS
 from few_shot.images.sources import ImageSource
 
 MAX_IMAGE_SIZE, MAX_RESOLUTION = 1024, 2688

@@ -13,7 +13,7 @@ from PIL import Image, ImageFile, PngImagePlugin
 
 from few_shot import FewShotError
 from few_shot.datasets import ImageSettings, prepare_image
-from few_shot.images import decoding
+from few_shot.images import decoding, pixel_limit
 from few_shot.images.decoding import decode_image
 from few_shot.images.preparing import decode_for
 from tests.datasets.miniature import ODD_EXIF, deep_colour_png, encode, noise
@@ -259,14 +259,20 @@ def test_a_huge_image_is_refused_before_decoding(side, monkeypatch, recwarn):
     monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("decoded"))
     with pytest.raises(FewShotError, match="more than 500,000,000 pixels"):
         decode(png_that_claims(side, side))
+    assert decoding.count_pixels(io.BytesIO(png_that_claims(side, side))) > 500_000_000
     assert not recwarn
 
 
-def test_our_limit_holds_and_pillows_is_left_alone(monkeypatch):
+@pytest.mark.parametrize("format", FORMATS)
+def test_our_limit_holds_and_pillows_is_left_alone(format, monkeypatch):
+    content = encode(Image.fromarray(RAMP), format)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
-    monkeypatch.setattr(decoding, "MAX_IMAGE_PIXELS", RAMP.size)
-    assert decode(encode(Image.fromarray(RAMP), "TIFF")).shape == RAMP.shape
-    assert Image.MAX_IMAGE_PIXELS == 10
+    monkeypatch.setattr(pixel_limit, "MAX_IMAGE_PIXELS", RAMP.size)
+    assert decode(content).shape == RAMP.shape
+    assert decode_image(io.BytesIO(content), "L", most_pixels=RAMP.size // 4).size == (16, 8)
+    assert decoding.count_pixels(io.BytesIO(content)) == RAMP.size
+    with pytest.raises(Image.DecompressionBombError):
+        Image.open(io.BytesIO(encode(Image.fromarray(RAMP))))
     with pytest.raises(FewShotError, match="more than 512 pixels"):
         decode_image(noise(1, RAMP.size + 1), "L")
 
@@ -305,7 +311,7 @@ def test_what_is_no_image_is_refused(source, remedy):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("format", FORMATS)
 def test_damage_gives_an_image_or_our_error(format, monkeypatch):
-    monkeypatch.setattr(decoding, "MAX_IMAGE_PIXELS", 10**6)
+    monkeypatch.setattr(pixel_limit, "MAX_IMAGE_PIXELS", 10**6)
     rng, refused = np.random.default_rng(0), 0
     whole = np.frombuffer(encode(Image.fromarray(noise(12, 12, 3)), format), np.uint8)
     for _ in range(60):
