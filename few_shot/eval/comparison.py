@@ -119,11 +119,14 @@ def compare_loaded(
                     end = f" + {head.name}" if (head := parsed[place]) else ""
                     cells[column, number, place].append(({"name": title + end} | summary, scores))
                     name = (title if run is source else str(run)) + end
-                    listed.append(
-                        (name + f", {column_words(summary)}" * (len(columns) > 1), scores)
-                    )
+                    listed.append((name, summary, scores))
         if partial:
-            write_episodes(partial, listed)
+            datasets = {summary["dataset"] for _, summary, _ in listed}
+            titled = [
+                (name + f", {column_words(summary, datasets)}" * (len(columns) > 1), scores)
+                for name, summary, scores in listed
+            ]
+            write_episodes(partial, titled)
     return [_row(cell, cells[key[0], 0, 0], key[1] == 0) for key, cell in sorted(cells.items())]
 
 

@@ -1,6 +1,6 @@
 """The protocol of an evaluation: its settings, and a score under it in words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -118,9 +118,19 @@ def task_words(score: Mapping[str, Any]) -> str:
     return f"{score['ways']}-way {score['shots']}-shot"
 
 
-def column_words(score: Mapping[str, Any]) -> str:
+def short_name(dataset: str, among: Iterable[str]) -> str:
+    """Only the folders that tell it from the others, since a paper should not print the rest."""
+    own = PurePath(dataset).parts
+    others = {PurePath(each).parts for each in among} - {own}
+    depth = 1
+    while any(each[-depth:] == own[-depth:] for each in others):
+        depth += 1
+    return PurePath(*own[-depth:]).as_posix()
+
+
+def column_words(score: Mapping[str, Any], datasets: Iterable[str]) -> str:
     shots = f" {score['shots']}-shot" if score["shots"] else ""
-    return PurePath(score["dataset"]).name + shots
+    return short_name(score["dataset"], datasets) + shots
 
 
 def _describe(score: Mapping[str, Any], spread: str) -> str:

@@ -4,10 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
-from pathlib import PurePath
 from typing import Any
 
-from few_shot.eval.protocol import column_words, protocol_words, task_words
+from few_shot.eval.protocol import column_words, protocol_words, short_name, task_words
 from few_shot.text import as_text, text_table
 
 _LATEX = {
@@ -48,7 +47,8 @@ def _cells(
         ]
 
     is_compared = len(columns[0]) > 1
-    titles = ["Accuracy, %"] if len(columns) == 1 else [column_words(x[0]) + ", %" for x in columns]
+    titles = [column_words(x[0], (row["dataset"] for row in rows)) + ", %" for x in columns]
+    titles = titles if len(columns) > 1 else ["Accuracy, %"]
     header = [x for title in titles for x in (title, *["Difference"] * is_compared)]
     body = [
         [
@@ -66,11 +66,9 @@ def _cells(
 
 
 def _caption(rows: Rows) -> str:
-    tasks, names = defaultdict(list), {x["dataset"]: PurePath(x["dataset"]).name for x in rows}
-    are_distinct = len(set(names.values())) == len(names)
+    tasks = defaultdict(list)
     for first, *_ in _columns(rows):
-        # A paper should not print its author's folders.
-        shown = {**first, "dataset": names[first["dataset"]]} if are_distinct else first
+        shown = {**first, "dataset": short_name(first["dataset"], (x["dataset"] for x in rows))}
         tasks[", ".join(protocol_words(shown))].append(task_words(first))
     protocol = "; ".join(f"{', '.join(shapes)}, {place}" for place, shapes in tasks.items())
     text = f"{protocol}. Intervals are 95%. Differences from the first row are paired by episode."

@@ -88,13 +88,14 @@ def test_a_name_stays_text_in_a_table(form, cell, tmp_path, monkeypatch, capsys)
 
 @pytest.mark.parametrize(
     ("paths", "shown"),
-    [(["/me/birds", "/me/cats"], "birds"), (["/a/set", "/b/set"], "/a/set")],
+    [(["/me/birds", "/me/cats"], "birds"), (["/me/a/set", "/me/b/set"], "a/set")],
 )
 def test_latex_has_true_minus_signs_and_no_more_of_a_path_than_is_needed(paths, shown):
     pair = compare_models(["proto-omniglot", "proto-omniglot"], **SMALL)
     rows = [row | {"dataset": path, "difference": -0.01} for path in paths for row in pair]
     table = comparison_table(rows, "latex")
     assert "$-$1.00" in table and f"-shot, {shown}, " in table
+    assert f"& {shown} 1-shot" in table and "/me" not in table
 
 
 @pytest.mark.parametrize(
