@@ -9,6 +9,7 @@ import paddle
 from paddle import Tensor
 
 from few_shot.core.learner import MetricLearner, State
+from few_shot.ops.stock import rint
 from few_shot.ops.tensors import to_tensor
 
 _NOISE_SHARE = 0.7
@@ -49,12 +50,18 @@ def class_sizes(labels: Tensor) -> Tensor:
     return (labels * labels.sum(0)).sum(1, keepdim=True)
 
 
-def pulls(right: Tensor, labels: Tensor, sizes: Tensor) -> Tensor:
+def repeats_for(sizes: Tensor) -> Tensor:
+    """[S,1] -> how often BatchNorm counts each example, so that all classes weigh about alike."""
+    return rint(sizes.max() / sizes)
+
+
+def pulls(shares: Tensor, labels: Tensor, sizes: Tensor) -> Tensor:
     """Weights [S,1] for a gradient step, so that no class errs more than the smallest ones do.
 
     Few examples are soon learnt by heart, and later steps would serve the larger classes alone.
-    `right` [S,1] is the probability of each example's own class. It can be part of a graph.
+    `shares` [S,K] are the examples' probabilities. It can be part of a graph.
     """
+    right = (shares * labels).sum(1, keepdim=True)
     small, errors = (sizes <= -(-sizes).max()).astype(right.dtype), 1 - right + _LEAST_ERROR
     totals = paddle.matmul(labels, paddle.matmul(labels, errors, transpose_x=True))
     limit = (errors * small).sum() / small.sum()

@@ -11,8 +11,8 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
-from few_shot.core.shots import class_sizes, pulls
-from few_shot.ops.stock import NORM_EPSILON, rint
+from few_shot.core.shots import class_sizes, pulls, repeats_for
+from few_shot.ops.stock import NORM_EPSILON
 
 
 class _Layer(NamedTuple):
@@ -39,16 +39,15 @@ def adapted_logits(
     targets, spare = paddle.matmul(labels, placing), (placing.sum(0) - 1) * 1e9
     counts = class_sizes(labels)
     in_loss = (counts * numbers.max()) ** -1
-    repeats = rint(counts.max() / counts)  # As `MAML._adapted_to_one` takes them.
+    repeats = repeats_for(counts)
     in_norm = (repeats / repeats.sum()).reshape([-1, 1, 1, 1])
     if len(weights) > 2:
         support, query = (each.transpose([0, 2, 3, 1]) for each in (support, query))
-    weights = [paddle.assign(each) for each in weights]
     for _ in range(steps):
         features, layers = _forward(support, weights, in_norm)
         shares = F.softmax(features @ weights[-2] + weights[-1] + spare)
-        right = (shares * targets).sum(1, keepdim=True)
-        errors = (shares - targets) * in_loss * pulls(right, labels, counts)
+        named = paddle.matmul(shares, placing, transpose_y=True)  # Without the spare outputs.
+        errors = (shares - targets) * in_loss * pulls(named, labels, counts)
         slopes = [paddle.matmul(features, errors, transpose_x=True), errors.sum(0)]
         incoming = paddle.matmul(errors, weights[-2], transpose_y=True)
         slopes = [*_backward(incoming, layers, weights, in_norm), *slopes]

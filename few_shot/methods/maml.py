@@ -16,7 +16,7 @@ from few_shot.core.episode import Episode, FeatureEpisode
 from few_shot.core.learner import Learner, State
 from few_shot.core.recipes import Occasion
 from few_shot.core.registry import BACKBONES, register_method
-from few_shot.core.shots import are_equal, class_sizes, pulls
+from few_shot.core.shots import are_equal, class_sizes, pulls, repeats_for
 from few_shot.errors import FewShotError
 from few_shot.methods._maml_graph import adapted_logits
 from few_shot.ops.adaptation import inner_steps
@@ -185,8 +185,7 @@ class MAML(Learner):
         """One task of any shots -> its inputs as BatchNorm counts them, and the weights [1,…]."""
         sizes = None if self.training or are_equal(labels) else class_sizes(labels)
         if sizes is not None and self._normalises:
-            counts = sizes.numpy()[:, 0]
-            repeats = np.rint(counts.max() / counts).astype(np.int64)
+            repeats = repeats_for(sizes).numpy()[:, 0].astype(np.int64)
             order = to_tensor(np.arange(len(labels)).repeat(repeats))
             support, labels, sizes = (x.index_select(order) for x in (support, labels, sizes))
         *_, weights = self._adapted(support[None], labels[None], sizes)
@@ -248,8 +247,8 @@ class MAML(Learner):
                 track = False
             if sizes is None:
                 return summed_cross_entropy(logits, targets)
-            right = (F.softmax(logits.detach()) * labels)[0].sum(1, keepdim=True)
-            return summed_cross_entropy(logits, targets * pulls(right, labels[0], sizes))
+            shares = F.softmax(logits.detach())[0]
+            return summed_cross_entropy(logits, targets * pulls(shares, labels[0], sizes))
 
         steps = options.inner_train_steps if self.training else options.inner_val_steps
         return inner_steps(
