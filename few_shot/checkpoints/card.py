@@ -30,6 +30,7 @@ class Card:
     encoding: str | None = None  # of that data set's tables and names
     precision: str = "float32"  # of a transformer's products in inference, where the CPU has it
     # With one example a class, the familiarity below which lie FAMILIARITY_RATES of known images.
+    # A student's are to all the examples that it was made with.
     familiarity: tuple[float, ...] = ()
     centre: tuple[float, ...] = ()  # the mean direction of features, about which that is measured
 

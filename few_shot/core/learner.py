@@ -51,6 +51,8 @@ class Learner(nn.Layer):
     needs_classes = False
     # Whether `summarise` also takes what `embed_names` gives, and classes of no examples.
     reads_names = False
+    # Whether its backbone learnt from a classifier's own examples, as a student's does.
+    learnt_examples = False
     # Past so many examples, a classifier keeps a `running_fit`. 0 if the head has none.
     running_from = 0
     # Whether it has the `loss_in_turns` of `--take-turns`.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from few_shot.checkpoints import load_model
+from few_shot.checkpoints.card import FAMILIARITY_RATES
 from few_shot.checkpoints.model import new_model
 from few_shot.checkpoints.sources import is_checkpoint
 from few_shot.core.registry import BACKBONES, METHODS
@@ -17,6 +18,7 @@ from few_shot.errors import FewShotError
 from few_shot.gallery import learning
 from few_shot.gallery.gallery import Gallery
 from few_shot.predict.classifier import Classifier
+from few_shot.predict.unknown import low_quantile
 
 NETWORKS = {
     "small": "hf:timm/mobilenetv3_small_100.lamb_in1k@76b303ec28c466e9df37f4745dfb7aef20ab87ae",
@@ -67,7 +69,7 @@ def megabytes_of(student: Encoder, examples: Gallery) -> float:
 
 
 def as_classifier(student: Encoder, lesson: Lesson, teacher: Classifier) -> Classifier:
-    """With the teacher's examples and settings."""
+    """With the teacher's examples and settings. Its card has the kept-back images' familiarity."""
     old = teacher.gallery_
     settings = {x: getattr(teacher, x) for x in ("invert", "reject", "unknown", "unknown_rate")}
     places, labels = [*range(lesson.examples)], [each.label for each in old.rows]
@@ -88,4 +90,9 @@ def as_classifier(student: Encoder, lesson: Lesson, teacher: Classifier) -> Clas
         kept = (replace(x, origin=y.origin) for x, y in zip(new, old.rows, strict=False))
         return gallery.add([*kept, *new[len(old.rows) :]])
 
-    return Classifier(student.model, cache=False, **settings).edit(fill)
+    kept_back = [lesson.sources[place] for place in lesson.checked if lesson.answers[place] >= 0]
+    draft = Classifier(student.model, cache=False, **settings).edit(fill)
+    scores = draft.familiarity(kept_back).astype(float)
+    levels = tuple(round(low_quantile(scores, rate), 4) for rate in FAMILIARITY_RATES)
+    model = student.model._replace(card=replace(student.model.card, familiarity=levels))
+    return Classifier(model, cache=False, **settings).edit(fill)

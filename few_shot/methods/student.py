@@ -22,6 +22,7 @@ _MOST_MARK = 10
 @register_method("student", options=RidgeOptions, title="Student")
 class Student(Ridge):
     trainable = reads_names = False
+    learnt_examples = True
 
     def __init__(self, encoder: nn.Layer, options: RidgeOptions) -> None:
         super().__init__(encoder, options)

@@ -152,7 +152,9 @@ def _foreign_threshold(gallery: "Gallery") -> float:
         trust = 1 - (len(values) + 1) ** -0.5  # A few examples may be alike by chance.
         own = _FOREIGN_SHARE * trust * float(values.mean() - values.std())
     if not (len(scale.centre) and scale.levels):
-        rare = low_quantile(values, _FOREIGN_RATE) if len(values) > 1 else 0.0
+        # Examples that a network learnt from are more alike than new images will be.
+        is_sample = len(values) > 1 and not gallery.encoder.learner.learnt_examples
+        rare = low_quantile(values, _FOREIGN_RATE) if is_sample else 0.0
         return max(rare, min(own, _MOST_WITHOUT_CENTRE))
     bounds = _FOREIGN_BOUNDS_OF_DRAWINGS if len(scale.background) else _FOREIGN_BOUNDS
     least, most = np.multiply(bounds, scale.level(0.5))
@@ -175,6 +177,8 @@ def _threshold_at(gallery: "Gallery", rate: float) -> float:
     # A lone example's score is to another class. A known image falls below that far more rarely.
     more = (_LONE_RATE - 1) * is_lone.sum() / max(len(values), _LONE_ENOUGH)
     own = low_quantile(values, min(rate * (1 + more), max(rate, 0.5))) if len(values) > 1 else 0.0
+    if scale.levels and gallery.encoder.learner.learnt_examples:
+        own = min(own, scale.level(rate))  # Those are of images that it did not learn from.
     if scale.levels and (is_lone.any() or not len(values)):
         floor, others = scale.level(rate), values[~is_lone]
         own = max(

@@ -13,7 +13,7 @@ from few_shot.distill.lesson import Pile, lesson_of
 from few_shot.distill.views import _suits
 from few_shot.export import export_model
 from few_shot.predict.unknown import strictness_of
-from tests.distill.conftest import COLOURS
+from tests.distill.conftest import COLOURS, patch
 from tests.predict.conftest import command  # noqa: F401
 from tests.serve.browsing import expect, press
 from tests.serve.conftest import browser, fitted, serve, support, visit  # noqa: F401
@@ -24,8 +24,8 @@ QUICK = {"student": "small", "image_size": 32, "epochs": 2}
 
 @pytest.fixture(scope="module")
 def student(home, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:  # The cache may hold one from an earlier run.
-        patch.setattr(job, "private_cache", tmp_path_factory.mktemp)
+    with pytest.MonkeyPatch.context() as patched:  # The cache may hold one from an earlier run.
+        patched.setattr(job, "private_cache", tmp_path_factory.mktemp)
         result = distill(home / "teacher", home / "pile", home / "small", verbose=False, **QUICK)
     assert result["passed"] and result["student"]["agreement"] > 0.9
     return home / "small"
@@ -45,6 +45,16 @@ def test_it_knows_nothing_but_its_pile(home, student):
     small = Classifier.load(student)
     assert np.mean(small.predict([draw_glyph(x, 0) for x in range(20)]) == "unknown") > 0.85
     assert "unknown" not in small.predict(home / "test")
+
+
+@pytest.mark.parametrize(("unknown", "most_lost"), [(None, 0.01), (True, 0.15)])
+def test_examples_that_training_drew_together_do_not_make_it_strict(student, unknown, most_lost):
+    small = Classifier.load(student).set_params(unknown=unknown)
+    for example in small.examples_:  # Near copies stand in for the closest that it may draw them.
+        pixels = np.array(patch(COLOURS[example.label], int(example.name.split("/")[-1][0])))
+        small.add([pixels ^ 1], [example.label])
+    new = [patch(colour, seed) for colour in COLOURS.values() for seed in range(100, 200)]
+    assert np.mean(small.predict(new) == "unknown") <= most_lost
 
 
 def test_a_graph_is_as_strict_with_a_class_from_outside_the_pile(student, tmp_path):
