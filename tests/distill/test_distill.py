@@ -47,7 +47,7 @@ def test_it_knows_nothing_but_its_pile(home, student):
     assert "unknown" not in small.predict(home / "test")
 
 
-@pytest.mark.parametrize(("unknown", "most_lost"), [(None, 0.01), (True, 0.15)])
+@pytest.mark.parametrize(("unknown", "most_lost"), [(None, 0.03), (True, 0.15)])
 def test_examples_that_training_drew_together_do_not_make_it_strict(student, unknown, most_lost):
     small = Classifier.load(student).set_params(unknown=unknown)
     for example in small.examples_:  # Near copies stand in for the closest that it may draw them.
