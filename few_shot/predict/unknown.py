@@ -28,8 +28,9 @@ _FOREIGN_SHARE_OF_DRAWINGS = 0.45  # Of their median. Their background catches t
 # That is kept within these shares of the model's usual similarity within a class.
 _FOREIGN_BOUNDS, _FOREIGN_BOUNDS_OF_DRAWINGS = (0.33, 0.8), (0.15, 0.8)
 _LEAST_UPPER_BOUND = 0.35  # Unrelated photos come this near in a weak model, whose usual is lower.
-# For a model that brings no centre: the bound, and a rate that may raise the threshold past it.
-_MOST_WITHOUT_CENTRE, _FOREIGN_RATE = 0.18, 0.004
+# For a model that brings no centre: the bound, and the rates, among all examples and across
+# classes, that may raise the threshold past it.
+_MOST_WITHOUT_CENTRE, _FOREIGN_RATE, _ACROSS_RATE = 0.18, 0.004, 0.05
 _STRAY_SHARE, _STRAY_DISTANCE = 0.5, 1.4  # Of its class's usual familiarity, and distance.
 # The usual distance within a class of strange examples has these bounds, and reaches so far.
 _STRANGE_GAPS, _STRANGE_REACH = (0.12, 0.3), 2.0
@@ -116,10 +117,14 @@ def _scores(gallery: "Gallery") -> _Scores:
     return gallery.remember("scores", compute)
 
 
-def _nearest_among(gallery: "Gallery", examples: "Sequence[Example]") -> np.ndarray:
-    """[N]: each one's similarity to the nearest of the others, or -1 if there is none."""
+def _nearest_among(
+    gallery: "Gallery", examples: "Sequence[Example]", groups: np.ndarray | None = None
+) -> np.ndarray:
+    """[N]: each one's similarity to the nearest other, of another of `groups` [N]; else -1."""
     found = gallery.directions(np.stack([example.features for example in examples]))
     np.fill_diagonal(similarities := found @ found.T, -1)
+    if groups is not None:
+        similarities[groups[:, None] == groups] = -1
     return similarities.max(1)
 
 
@@ -152,13 +157,24 @@ def _foreign_threshold(gallery: "Gallery") -> float:
         trust = 1 - (len(values) + 1) ** -0.5  # A few examples may be alike by chance.
         own = _FOREIGN_SHARE * trust * float(values.mean() - values.std())
     if not (len(scale.centre) and scale.levels):
-        # Examples that a network learnt from are more alike than new images will be.
-        is_sample = len(values) > 1 and not gallery.encoder.learner.learnt_examples
-        rare = low_quantile(values, _FOREIGN_RATE) if is_sample else 0.0
-        return max(rare, min(own, _MOST_WITHOUT_CENTRE))
+        return max(_rare_familiarity(gallery), min(own, _MOST_WITHOUT_CENTRE))
     bounds = _FOREIGN_BOUNDS_OF_DRAWINGS if len(scale.background) else _FOREIGN_BOUNDS
     least, most = np.multiply(bounds, scale.level(0.5))
     return float(np.clip(own, least, max(most, _LEAST_UPPER_BOUND)))
+
+
+def _rare_familiarity(gallery: "Gallery") -> float:
+    """What hardly any known image falls below, or 0 if the examples cannot tell.
+
+    They may be more alike than new images will be: as copies, mirrors or a burst of one photo, or
+    because the network learnt from them. Nearness to other classes is free of the first kind.
+    """
+    scores = _scores(gallery)
+    values, labels = scores.values[~scores.is_stray], [x.label for x in scores.examples]
+    if len(values) < 2 or len(set(labels)) < 2 or gallery.encoder.learner.learnt_examples:
+        return 0.0
+    across = _nearest_among(gallery, scores.examples, np.unique(labels, return_inverse=True)[1])
+    return min(low_quantile(values, _FOREIGN_RATE), low_quantile(across, _ACROSS_RATE))
 
 
 def _threshold_at(gallery: "Gallery", rate: float) -> float:

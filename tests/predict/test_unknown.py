@@ -11,7 +11,7 @@ from few_shot.checkpoints import load_model
 from few_shot.checkpoints.packing import backbone_hash
 from few_shot.checkpoints.published import pretrained_backbones, published_models
 from few_shot.datasets import ImageSettings, draw_glyph
-from few_shot.gallery.similarity import published_scales
+from few_shot.gallery.similarity import SimilarityScale, published_scales
 from few_shot.predict import Classifier
 from few_shot.predict.unknown import low_quantile
 from few_shot.train import train
@@ -51,6 +51,15 @@ def test_copies_of_examples_do_not_raise_the_threshold():
     examples, classifier = drawings(KNOWN, range(2)), Classifier("proto-omniglot", unknown=True)
     threshold = classifier.fit(examples, KNOWN * 2).threshold_
     assert classifier.add(examples, KNOWN * 2).threshold_ == pytest.approx(threshold)
+
+
+@pytest.mark.parametrize("shots", [1, 5])
+def test_a_burst_of_each_example_does_not_make_known_images_foreign(shots, monkeypatch):
+    monkeypatch.setattr(SimilarityScale, "of", lambda _: SimilarityScale())  # As with a checkpoint.
+    examples = drawings(KNOWN, range(shots))
+    examples += [each.rotate(1, fillcolor=255) for each in examples]
+    classifier = Classifier("proto-omniglot").fit(examples, KNOWN * shots * 2)
+    assert share_unknown(classifier, drawings(KNOWN, range(5, 15))) <= 0.04
 
 
 def test_lone_examples_that_are_alike_raise_the_models_threshold():
