@@ -85,6 +85,7 @@ def test_a_pdparams_file_fills_the_references_network(method, options, network, 
     assert_same_bits(load_model(path).learner.weights(), model.learner.weights())
 
 
+@pytest.mark.slow
 def test_eval_takes_foreign_files_directly(torch, omniglot_data, tmp_path, capsys):
     sources = [FILES / "fce1_grey.pth", FILES / "fce1_grey.pdparams"]
     scores = []

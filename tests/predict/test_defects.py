@@ -65,6 +65,7 @@ def test_one_good_image_finds_each_flaw_and_boxes_it(real, tree, command, tmp_pa
         assert touches(box, truth) and abs(box - truth).max() < 90
 
 
+@pytest.mark.slow
 def test_an_mvtec_tree_is_scored_with_its_masks(real, tree, command, tmp_path):
     words = "--support", tree, "--test", tree, "--threshold", 0.9, "--report", tmp_path / "r.html"
     status, out, err = command("eval", "defects", *words, "--json")
@@ -85,6 +86,7 @@ def test_kinds_are_named_and_a_new_kind_is_a_defect(real):
     assert classifier.predict(queries).tolist() == ["good", "scratch", "stain", "defect"]
 
 
+@pytest.mark.slow
 def test_parts_that_turn_are_found_out(real):
     square = [each.crop((120, 0, 520, 400)) for each in parts(0, 5)]
     good = [each.rotate(90 * at) for at, each in enumerate(square[:3])]

@@ -72,6 +72,7 @@ def test_sorting_a_pile_and_mending_a_misfiled_example(client, visit):
     assert {row["corrected"] for row in table_of(page)} == {"0"}
 
 
+@pytest.mark.slow
 def test_a_pile_becomes_a_labelled_set_from_nothing(serve, empty, visit, tmp_path):
     pile = {
         f"{kind}{hand}.png": drawing("xyz".index(kind), hand)
